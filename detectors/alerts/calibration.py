@@ -1,0 +1,107 @@
+"""From any detector's scores to p-values."""
+
+import numpy as np
+
+from detectors.compiled import Doubles, Keys, kernel, pair_key
+from detectors.graph.batch import EdgeBatch
+from detectors.graph.rows import Rows
+from detectors.state import Stateful
+
+FLAG_P = 0.001
+"""An edge is flagged when its p-value is below this."""
+
+_SMALLEST_P = 1e-12
+_WINDOW = 65_536
+_WARMUP_SCORES = 2000
+_KNOTS = 96
+_TAIL_RANK = 8
+_REFIT_SHARE = 1 / 32
+
+
+class Calibrator(Stateful):
+    """Gives each score the share of recent reference scores that are as high.
+
+    A pair adds one score to the reference in each block, however often it repeats there, so
+    a flood cannot make itself look usual. The reference is the later half of those scores, up
+    to 65,536, and changes only between blocks. Above its eighth highest score, the tail is
+    taken to be exponential.
+
+    Examples
+    --------
+    >>> calibrator, ids = Calibrator(), np.arange(4000)
+    >>> _ = calibrator.p_values(EdgeBatch.of(ids, ids, ids), ids % 10 / 10)
+    >>> calibrator.close_block(trusted=True)
+    >>> calibrator.p_values(EdgeBatch.of([1, 2], [3, 4], [0, 0]), np.array([0.5, 0.9])).round(1)
+    array([0.5, 0.1])
+    """
+
+    saved = ("_block", "_reference", "_trusted", "_unfitted", "_knots", "_log_p", "_tail_scale")
+
+    def __init__(self) -> None:
+        self._block = Rows(pair=(np.uint64, ()), score=(np.float64, ()))
+        self._reference = np.zeros(0)
+        self._trusted = 0
+        self._unfitted = 0
+        self._knots = np.zeros(0)
+        self._log_p = np.zeros(0)
+        self._tail_scale = 1.0
+
+    @property
+    def warmup(self) -> float:
+        """From 0 to 1: whether the reference is large enough to flag by."""
+        return min(self._trusted / _WARMUP_SCORES, 1)
+
+    def p_values(self, batch: EdgeBatch, scores: Doubles) -> Doubles:
+        """Calibrate scores against earlier blocks, and add them to the open one."""
+        self._block.append(pair=_pair_keys(batch.src_key, batch.dst_key), score=scores)
+        return _interpolate(self._knots, self._log_p, self._tail_scale, scores)
+
+    def close_block(self, *, trusted: bool) -> None:
+        """Move the open block into the reference. It counts towards warm-up if ``trusted``."""
+        _, last = np.unique(self._block["pair"][::-1], return_index=True)
+        fresh = self._block["score"][::-1][last]
+        self._block.truncate(0)
+        kept = min(len(self._reference) + (len(fresh) + 1) // 2, _WINDOW)
+        self._reference = np.concatenate([self._reference, fresh])[-kept:]
+        self._trusted += trusted * len(fresh)
+        self._unfitted += len(fresh)
+        if self._unfitted >= _REFIT_SHARE * kept:
+            self._fit()
+
+    def _fit(self) -> None:
+        self._unfitted = 0
+        ordered = np.sort(self._reference)
+        count = len(ordered)
+        ranks = np.geomspace(count, min(_TAIL_RANK, count), _KNOTS).round().astype(np.int64)
+        self._knots = np.unique(ordered[count - ranks])
+        self._log_p = np.log((count - ordered.searchsorted(self._knots)) / count)
+        # The tail's scale is the mean excess over the 99th percentile. Where the top scores
+        # are all equal, the whole range stands in for it.
+        top = ordered[-max(count // 100, 2 * _TAIL_RANK) :]
+        self._tail_scale = float((top - top[0]).mean() or np.ptp(ordered) or 1)
+
+
+@kernel
+def _pair_keys(src: Keys, dst: Keys) -> Keys:
+    keys = np.empty(len(src), np.uint64)
+    for i in range(len(src)):
+        keys[i] = pair_key(src[i], dst[i])
+    return keys
+
+
+@kernel
+def _interpolate(knots: Doubles, log_p: Doubles, tail_scale: float, scores: Doubles) -> Doubles:
+    p_values = np.ones(len(scores))
+    for i, score in enumerate(scores):
+        if not len(knots) or score <= knots[0]:
+            continue
+        at, width = 0, len(knots)
+        while width > 1:
+            half = width // 2
+            at += half * (knots[at + half] <= score)
+            width -= half
+        slope = -1 / tail_scale
+        if at + 1 < len(knots):
+            slope = (log_p[at + 1] - log_p[at]) / (knots[at + 1] - knots[at])
+        p_values[i] = max(np.exp(log_p[at] + slope * (score - knots[at])), _SMALLEST_P)
+    return p_values

@@ -1,0 +1,192 @@
+"""Grouping suspects into incidents, and deciding when an incident is worth a message."""
+
+import hashlib
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from detectors.alerts.alert import Alert, AlertStatus, Party, summarise
+from detectors.alerts.journal import Journal
+from detectors.alerts.suspects import ENDED, RAISED, Suspects
+from detectors.compiled import Doubles, Flags, Records
+from detectors.graph.batch import EdgeBatch
+from detectors.graph.clock import US
+from detectors.state import State, Stateful, packed
+
+_SAMPLES, _NODES = 10, 10
+_UPDATE_GROWTH, _UPDATE_S = 4, 3600
+
+
+class _Incident(msgspec.Struct, kw_only=True):
+    first_time: float
+    last_time: float
+    suspects: int = 0
+    edges: int = 0
+    evidence: float = 0.0
+    nodes: list[Party] = []
+    samples: list[dict[str, Any]] = []
+    sequence: int = 0
+    told_edges: int = 0
+    told_us: int = 0
+
+    def absorb(self, nodes: list[Party], samples: list[dict[str, Any]]) -> None:
+        latest = {(node.id, node.role): node for node in self.nodes + nodes}
+        self.nodes = sorted(latest.values(), key=lambda node: -node.edges)[:_NODES]
+        samples = self.samples + [sample for sample in samples if sample not in self.samples]
+        self.samples = sorted(samples, key=lambda sample: sample["p_value"])[:_SAMPLES]
+
+
+class _Member(msgspec.Struct, kw_only=True):
+    """A raised suspect, and how much of it its incident has taken in."""
+
+    incident: str
+    id: str
+    early_edges: int
+    read: int
+    edges: int = 0
+    evidence: float = 0.0
+
+
+class Incidents(Stateful):
+    """Turns calibrated edges into a few alerts.
+
+    An incident opens when a node's evidence suffices. Suspects that share a node, or an odd
+    edge, are one incident. It is updated when it has grown fourfold or after an hour, and closes
+    when all its suspects are quiet.
+    """
+
+    saved = ("_suspects", "_journal")
+
+    def __init__(self, detector: str) -> None:
+        self._detector = detector
+        self._suspects = Suspects()
+        self._journal = Journal()
+        self._open: dict[str, _Incident] = {}
+        self._members: dict[int, dict[int, _Member]] = {}  # by node key, then by end
+
+    def __len__(self) -> int:
+        """How many incidents are open."""
+        return len(self._open)
+
+    @property
+    def event_time_s(self) -> float | None:
+        """The latest event time that is believed."""
+        return self._suspects.event_time_s
+
+    def track(
+        self, batch: EdgeBatch, scores: Doubles, p_values: Doubles, flagged: Flags
+    ) -> list[Alert]:
+        """Take in edges, and give the alerts that they cause."""
+        signals, noted = self._suspects.weigh(batch, p_values, flagged)
+        self._journal.append(batch, scores, p_values, noted)
+        return self._handle(signals)
+
+    def close_all(self) -> list[Alert]:
+        """Close every open incident."""
+        return self._handle(self._suspects.end_all())
+
+    def state_dict(self) -> State:
+        return super().state_dict() | {"_open": packed((self._open, self._members))}
+
+    def load_state_dict(self, state: State) -> None:
+        super().load_state_dict(state)
+        self._open, self._members = msgspec.json.decode(
+            state["_open"].tobytes(),
+            type=tuple[dict[str, _Incident], dict[int, dict[int, _Member]]],
+        )
+
+    def _handle(self, signals: Records) -> list[Alert]:
+        names = signals.dtype.names or ()
+        rows = (dict(zip(names, row, strict=True)) for row in signals.tolist())
+        return [alert for signal in rows for alert in self._hear(signal)]
+
+    def _hear(self, signal: dict[str, Any]) -> Iterator[Alert]:
+        node, end, journal = signal["node"], signal["is_target"], self._journal
+        start = signal["since"] if signal["signal"] == RAISED else self._members[node][end].read
+        found = journal.find(node, end, start, signal["journal"])
+        if signal["signal"] == RAISED:
+            self._raise(signal, journal.edge(found[0]), journal.count(found))
+        member = self._members[node][end]
+        linked = [node, *journal.nodes(found, 1 - end)]
+        yield from self._merge(
+            {each.incident for key in linked for each in self._members.get(key, {}).values()}
+        )
+
+        name, edges = member.incident, member.early_edges + signal["edges"]
+        incident = self._open[name]
+        incident.edges += edges - member.edges
+        incident.evidence += signal["evidence"] - member.evidence
+        incident.last_time = max(incident.last_time, signal["last_time"])
+        party = Party(
+            id=member.id,
+            role="dst" if end else "src",
+            edges=edges,
+            peers=min(max(signal["peers"], 1), edges),
+        )
+        incident.absorb([party], journal.oddest(found, _SAMPLES))
+        member.edges, member.evidence, member.read = edges, signal["evidence"], signal["journal"]
+
+        if signal["signal"] == ENDED:
+            incident.suspects -= 1
+            del self._members[node][end]
+            if not self._members[node]:
+                del self._members[node]
+        if not incident.suspects:
+            yield self._alert(name, self._open.pop(name), "closed")
+        elif (
+            incident.edges >= _UPDATE_GROWTH * incident.told_edges
+            or signal["now_us"] - incident.told_us >= _UPDATE_S * US
+        ):
+            incident.told_edges, incident.told_us = incident.edges, signal["now_us"]
+            yield self._alert(name, incident, "updated" if incident.sequence else "opened")
+
+    def _raise(self, signal: dict[str, Any], first: dict[str, Any], early_edges: int) -> None:
+        node, end = signal["node"], signal["is_target"]
+        origin = f"{self._detector} {node} {signal['last_time']} {signal['last_event']}"
+        name = hashlib.blake2b(origin.encode(), digest_size=8).hexdigest()
+        self._open[name] = _Incident(first_time=first["time"], last_time=first["time"], suspects=1)
+        self._members.setdefault(node, {})[end] = _Member(
+            incident=name, id=first["dst" if end else "src"], early_edges=early_edges, read=0
+        )
+
+    def _merge(self, names: set[str]) -> Iterator[Alert]:
+        """Fold incidents into the one that opened first."""
+        if len(names) < 2:
+            return
+        name, *others = (each for each in self._open if each in names)
+        kept = self._open[name]
+        for other in others:
+            gone = self._open.pop(other)
+            kept.suspects += gone.suspects
+            kept.edges += gone.edges
+            kept.evidence += gone.evidence
+            kept.first_time = min(kept.first_time, gone.first_time)
+            kept.last_time = max(kept.last_time, gone.last_time)
+            kept.absorb(gone.nodes, gone.samples)
+            if gone.sequence:
+                yield self._alert(other, gone, "merged", into=name)
+        for ends in self._members.values():
+            for member in ends.values():
+                if member.incident in names:
+                    member.incident = name
+
+    def _alert(
+        self, name: str, incident: _Incident, status: AlertStatus, *, into: str | None = None
+    ) -> Alert:
+        incident.sequence += 1
+        duration_s = incident.last_time - incident.first_time
+        return Alert(
+            id=name,
+            sequence=incident.sequence,
+            status=status,
+            merged_into=into,
+            detector=self._detector,
+            summary=summarise(incident.nodes, incident.edges, duration_s),
+            first_time=incident.first_time,
+            last_time=incident.last_time,
+            edges=incident.edges,
+            evidence=round(incident.evidence, 1),
+            nodes=incident.nodes,
+            samples=incident.samples,
+        )

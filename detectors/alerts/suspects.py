@@ -1,0 +1,243 @@
+"""Adding up the evidence against each node, edge by edge.
+
+One odd edge in a thousand is what ordinary traffic looks like. What is worth an alert is a run
+of them at one node. So each node, as a source and as a target, has a cumulative sum that odd
+edges raise and ordinary ones lower, which also keeps a hub from standing out by its volume.
+
+Most edges may be odd during an attack, so this work is compiled, and reports to
+:mod:`detectors.alerts.incidents` only through a few signals for each suspect.
+"""
+
+import numpy as np
+
+from detectors.compiled import Doubles, Flags, Ints, Keys, Records, bucket, kernel, pair_key
+from detectors.graph.batch import EdgeBatch
+from detectors.graph.clock import US, EventClock
+from detectors.state import Stateful
+
+QUIET_S = 300
+"""A suspect is dropped after this long with no odd edge, once 1,000 edges or a day have passed."""
+
+RAISED, GREW, ENDED = range(3)
+
+_ODD_P = 0.02
+_MOST_PER_EDGE = 12.0
+_ORDINARY_COST = 0.5
+_BAR = 30.0
+_QUIET_EVENTS, _QUIET_MAX_S = 1000, 86_400
+_SWEEP_S, _HEARTBEAT_S = 10, 3600
+_BUCKETS, _WAYS, _PAIRS, _MAX_RAISED = 8192, 4, 32_768, 4096
+
+_SUSPECT = np.dtype(
+    [
+        ("node", "u8"),
+        ("is_target", "i8"),
+        ("raised", "i8"),
+        ("level", "f8"),  # the cumulative sum, capped so that it can fall again in good time
+        ("evidence", "f8"),  # the same, with no cap
+        ("edges", "i8"),  # odd edges since it was raised
+        ("peers", "i8"),
+        ("since", "i8"),  # the journal's length before its first odd edge
+        ("last_time", "f8"),
+        ("last_us", "i8"),
+        ("last_event", "i8"),
+        ("told_edges", "i8"),
+        ("told_us", "i8"),
+        ("signal", "i8"),  # this and the next two describe a signal, which is a copy of the row
+        ("journal", "i8"),
+        ("now_us", "i8"),
+    ]
+)
+_PAIR = np.dtype([("key", "u8"), ("repeats", "i8"), ("last_us", "i8"), ("last_event", "i8")])
+_TOTALS = np.dtype(
+    [("events", "i8"), ("journal", "i8"), ("raised", "i8"), ("swept_us", "i8"), ("now_us", "i8")]
+)
+
+
+class Suspects(Stateful):
+    """A fixed-size table of nodes with odd edges. When it is full, the weakest gives way."""
+
+    saved = ("_clock", "_keys", "_table", "_pairs", "_raised", "_totals")
+
+    def __init__(self) -> None:
+        self._clock = EventClock()
+        self._keys = np.zeros(_BUCKETS * _WAYS, np.uint64)
+        self._table = np.zeros(_BUCKETS * _WAYS, _SUSPECT)
+        self._pairs = np.zeros(_PAIRS, _PAIR)
+        self._raised = np.zeros(_MAX_RAISED, np.int64)
+        self._totals = np.zeros(1, _TOTALS)
+
+    @property
+    def event_time_s(self) -> float | None:
+        """The latest event time that is believed."""
+        return self._clock.latest_s
+
+    def weigh(self, batch: EdgeBatch, p_values: Doubles, flagged: Flags) -> tuple[Records, Ints]:
+        """Take in edges.
+
+        Returns
+        -------
+        signals
+            A suspect's row each time that it is raised, has doubled its edges, or has ended.
+        noted
+            The rows for the journal: odd edges, less repeats at a suspect already raised. A
+            row that such a suspect has counted is given as its complement, ``~row``.
+        """
+        signals = np.empty(2 * len(batch) + self._totals["raised"][0], _SUSPECT)
+        count, noted = _weigh(
+            (self._keys, self._table, self._pairs, self._raised, self._totals),
+            (batch.src_key, batch.dst_key, batch.time, self._clock.advance(batch.time)),
+            p_values,
+            flagged,
+            signals,
+        )
+        return signals[:count], noted
+
+    def end_all(self) -> Records:
+        """Drop every suspect, and give the last signals of those that were raised."""
+        signals = self._table[self._raised[: self._totals["raised"][0]]]
+        signals["signal"] = ENDED
+        signals["journal"], signals["now_us"] = self._totals["journal"], self._totals["now_us"]
+        self._keys[:], self._table[:], self._pairs[:], self._totals["raised"] = 0, 0, 0, 0
+        return signals
+
+
+_Tables = tuple[Keys, Records, Records, Ints, Records]
+
+
+@kernel
+def _is_quiet(last_us: int, last_event: int, totals: Records) -> bool:
+    idle_us, idle_events = totals[0].now_us - last_us, totals[0].events - last_event
+    return bool(idle_us >= US * (QUIET_S if idle_events >= _QUIET_EVENTS else _QUIET_MAX_S))
+
+
+@kernel
+def _find(keys: Keys, key: np.uint64) -> int:
+    first = bucket(key, _BUCKETS) * _WAYS
+    found = -1
+    for at in range(first, first + _WAYS):
+        if keys[at] == key:
+            found = at
+    return found
+
+
+@kernel
+def _enter(keys: Keys, table: Records, totals: Records, key: np.uint64, at: int) -> int:
+    """Give a live row for a key: its own, or else a cleared one, or -1 if none can be had."""
+    if at < 0:
+        weakest, first = np.inf, bucket(key, _BUCKETS) * _WAYS
+        for way in range(first, first + _WAYS):
+            row = table[way]
+            level = 0 if _is_quiet(row.last_us, row.last_event, totals) else row.level
+            if not row.raised and level < weakest:
+                at, weakest = way, level
+    elif table[at].raised or not _is_quiet(table[at].last_us, table[at].last_event, totals):
+        return at
+    if at >= 0:
+        keys[at] = key
+        row = table[at]
+        row.level = row.evidence = row.edges = row.peers = row.told_edges = 0
+        row.since = totals[0].journal
+    return at
+
+
+@kernel
+def _count_repeat(pairs: Records, totals: Records, key: np.uint64) -> int:
+    pair = pairs[bucket(key, _PAIRS)]
+    if pair.key != key or _is_quiet(pair.last_us, pair.last_event, totals):
+        pair.key, pair.repeats = key, 0
+    pair.repeats += 1
+    pair.last_us, pair.last_event = totals[0].now_us, totals[0].events
+    return int(pair.repeats)
+
+
+@kernel
+def _tell(table: Records, at: int, signal: int, totals: Records, signals: Records, n: int) -> int:
+    row = table[at]
+    row.signal, row.journal, row.now_us = signal, totals[0].journal, totals[0].now_us
+    row.told_edges, row.told_us = row.edges, row.now_us
+    signals[n] = row
+    return n + 1
+
+
+@kernel
+def _sweep(tables: _Tables, signals: Records, count: int) -> int:
+    keys, table, _, raised, totals = tables
+    kept = 0
+    for at in raised[: totals[0].raised]:
+        if _is_quiet(table[at].last_us, table[at].last_event, totals):
+            count = _tell(table, at, ENDED, totals, signals, count)
+            keys[at] = table[at].raised = table[at].level = 0
+        else:
+            raised[kept] = at
+            kept += 1
+    totals[0].raised, totals[0].swept_us = kept, totals[0].now_us
+    return count
+
+
+@kernel
+def _weigh(
+    tables: _Tables,
+    edges: tuple[Keys, Keys, Doubles, Ints],
+    p_values: Doubles,
+    flagged: Flags,
+    signals: Records,
+) -> tuple[int, Ints]:
+    keys, table, pairs, raised, totals = tables
+    src, dst, time, elapsed = edges
+    total = totals[0]
+    noted = np.empty(len(src), np.int64)
+    count = notes = 0
+    for i in range(len(src)):
+        total.events, total.now_us = total.events + 1, elapsed[i]
+        if total.raised and total.now_us - total.swept_us >= _SWEEP_S * US:
+            count = _sweep(tables, signals, count)
+        ends = src[i], ~dst[i]
+        found = _find(keys, ends[0]), _find(keys, ends[1])
+        if p_values[i] >= _ODD_P:
+            for at in found:
+                if at >= 0:
+                    table[at].level = max(table[at].level - _ORDINARY_COST, 0)
+                    table[at].evidence -= _ORDINARY_COST * (not table[at].raised)
+                    if not table[at].level and not table[at].raised:
+                        keys[at] = 0
+            continue
+
+        # A pair's repeats are not fresh evidence: the k-th counts for a k-th.
+        repeats = _count_repeat(pairs, totals, pair_key(src[i], dst[i]))
+        weight = min(np.log(_ODD_P / p_values[i]), _MOST_PER_EDGE) / repeats
+        # A raised end explains the edge, which then says nothing against the other.
+        owner = -1
+        for end in (1, 0):
+            if found[end] >= 0 and table[found[end]].raised:
+                owner = end
+        tell, signal = -1, GREW
+        for end in range(2):
+            if owner not in (-1, end) or tell >= 0:
+                continue
+            at = _enter(keys, table, totals, ends[end], _find(keys, ends[end]))
+            if at < 0:
+                continue
+            row = table[at]
+            row.node, row.is_target = dst[i] if end else src[i], end
+            row.level = min(row.level + weight, 2 * _BAR)
+            if row.raised and row.level < _BAR / 2:
+                continue  # it has calmed down, and this is its usual share of odd edges
+            row.evidence += weight
+            row.edges += row.raised
+            row.peers += repeats == 1
+            row.last_time, row.last_us, row.last_event = time[i], total.now_us, total.events
+            if row.raised:
+                overdue = total.now_us - row.told_us >= _HEARTBEAT_S * US
+                tell = at if row.edges >= max(2 * row.told_edges, 8) or overdue else -1
+            elif row.level >= _BAR and flagged[i] and total.raised < _MAX_RAISED:
+                row.raised, raised[total.raised] = 1, at
+                total.raised += 1
+                tell, signal = at, RAISED
+        if owner < 0 or repeats == 1:
+            noted[notes] = i if owner < 0 else ~i
+            notes += 1
+            total.journal += 1
+        if tell >= 0:
+            count = _tell(table, tell, signal, totals, signals, count)
+    return count, noted[:notes]

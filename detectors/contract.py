@@ -1,0 +1,86 @@
+"""What every edge detector promises."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+from detectors.compiled import Doubles
+from detectors.errors import InvalidOptionError
+from detectors.graph.batch import EdgeBatch
+from detectors.graph.snapshots import MAX_EVENTS
+from detectors.state import Stateful
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Options:
+    """The options that all detectors share. None of them needs tuning.
+
+    Attributes
+    ----------
+    snapshot_events, snapshot_s
+        Close a snapshot after so many edges, or seconds of event time, whichever comes first.
+        With neither, the detector chooses.
+    max_nodes
+        The most nodes that are kept when a snapshot closes. The least active go first.
+    seed
+        Seeds all randomness.
+    """
+
+    snapshot_events: int | None = None
+    snapshot_s: float | None = None
+    max_nodes: int = 2_000_000
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        ranges = {
+            "snapshot_events": (1, MAX_EVENTS),
+            "snapshot_s": (1e-6, 1e9),
+            "max_nodes": (16, 10**9),
+            "seed": (0, 2**32 - 1),
+        }
+        for name, (least, most) in ranges.items():
+            value = getattr(self, name)
+            if value is not None and not least <= value <= most:
+                raise InvalidOptionError(f"{name} must be from {least} to {most}, but is {value}")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Status:
+    """How far a detector has come.
+
+    Attributes
+    ----------
+    warmup
+        From 0 to 1. Below 1, scores are real but not yet worth an alert.
+    snapshots
+        How many have closed.
+    nodes
+        How many are held. A sketch holds none.
+    loss
+        The latest training loss, or NaN if there is none.
+    """
+
+    warmup: float
+    snapshots: int
+    nodes: int = 0
+    loss: float = math.nan
+
+
+class EdgeDetector(Stateful, ABC):
+    """Scores each edge on arrival, and then learns from it.
+
+    An edge's score depends only on that edge and the ones before it. It is the same to the
+    last bit however the stream is cut into batches, and across a save and restore. It is always
+    finite, and higher is odder. State is bounded.
+    """
+
+    def __init__(self, options: Options | None = None) -> None:
+        self.options = options or Options()
+
+    @abstractmethod
+    def score_and_learn(self, batch: EdgeBatch) -> Doubles:
+        """Give one score for each edge. The batch is left as it was."""
+
+    @abstractmethod
+    def status(self) -> Status:
+        """Report progress, cheaply."""

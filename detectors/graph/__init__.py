@@ -1,0 +1,1 @@
+"""Edges, nodes, event time and rolling snapshots."""

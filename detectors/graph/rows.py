@@ -1,0 +1,69 @@
+"""Named columns that grow together."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from detectors.state import State, Stateful
+
+Column = tuple[DTypeLike, tuple[int, ...]]
+"""A column's element type, and the shape of one row of it."""
+
+
+class Rows(Stateful):
+    """A table whose first ``size`` rows are in use. Growth doubles it, and new rows are zero.
+
+    Examples
+    --------
+    >>> rows = Rows(count=(np.int64, ()))
+    >>> rows.append(count=np.array([3, 4]))
+    >>> rows["count"]
+    array([3, 4])
+    """
+
+    def __init__(self, **columns: Column) -> None:
+        self.size = 0
+        self._capacity = 0
+        self._columns = {name: np.zeros((0, *row), kind) for name, (kind, row) in columns.items()}
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        """A writable view of a column's rows in use, good until the table next grows."""
+        return self._columns[name][: self.size]
+
+    def reserve(self, name: str, more: int) -> NDArray[Any]:
+        """Make room for ``more`` rows, and give one column with that room included."""
+        if self.size + more > self._capacity:
+            self._capacity = max(self.size + more, 2 * self._capacity)
+            for each, old in self._columns.items():
+                self._columns[each] = np.zeros((self._capacity, *old.shape[1:]), old.dtype)
+                self._columns[each][: self.size] = old[: self.size]
+        return self._columns[name]
+
+    def append(self, **columns: NDArray[Any]) -> None:
+        """Add rows at the end."""
+        for name, values in columns.items():
+            self.reserve(name, len(values))[self.size : self.size + len(values)] = values
+        self.size += len(values)
+
+    def remove(self, rows: NDArray[np.intp]) -> None:
+        """Drop distinct rows, and fill their places with rows from the end."""
+        size = self.size - len(rows)
+        holes = rows[rows < size]
+        movers = np.setdiff1d(np.arange(size, self.size), rows, assume_unique=True)
+        for column in self._columns.values():
+            column[holes] = column[movers]
+        self.truncate(size)
+
+    def truncate(self, size: int) -> None:
+        """Keep only the first rows."""
+        for column in self._columns.values():
+            column[size : self.size] = 0
+        self.size = size
+
+    def state_dict(self) -> State:
+        return {name: self[name].copy() for name in self._columns}
+
+    def load_state_dict(self, state: State) -> None:
+        self.truncate(0)
+        self.append(**{name: state[name] for name in self._columns})

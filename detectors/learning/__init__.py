@@ -1,0 +1,1 @@
+"""Objectives, and the optimiser that follows them online."""

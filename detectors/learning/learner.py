@@ -1,0 +1,77 @@
+"""Online training that repeats exactly: a network, its optimiser and their saved state."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from detectors.state import State, Stateful, nested, part
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Seed torch for a block, and leave the caller's generator as it was."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        yield
+
+
+@contextmanager
+def repeatable() -> Iterator[None]:
+    """Track gradients on one thread, whatever the caller has set.
+
+    More threads change the order of sums, and so the scores; on networks this small they are
+    also slower.
+    """
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with torch.enable_grad():
+            yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+class Learner(Stateful):
+    """Adam on a network's parameters, with an L2 penalty."""
+
+    def __init__(self, network: nn.Module, *, rate: float, penalty: float) -> None:
+        self.loss = math.nan
+        self._network = network
+        self._optimiser = torch.optim.Adam(
+            network.parameters(), lr=rate, weight_decay=2 * penalty, fused=True
+        )
+
+    def step(self, loss: Tensor) -> None:
+        """Take one step down the loss."""
+        self._optimiser.zero_grad()
+        loss.backward()
+        self._optimiser.step()
+        self.loss = loss.item()
+
+    def state_dict(self) -> State:
+        state = {"loss": np.array(self.loss)} | nested(
+            "network", _arrays(self._network.state_dict())
+        )
+        for number, moments in self._optimiser.state_dict()["state"].items():
+            state |= nested(f"adam.{number}", _arrays(moments))
+        return state
+
+    def load_state_dict(self, state: State) -> None:
+        self.loss = state["loss"].item()
+        self._network.load_state_dict(_tensors(part("network", state)))
+        adam = self._optimiser.state_dict()
+        numbers = adam["param_groups"][0]["params"]
+        adam["state"] = {n: _tensors(saved) for n in numbers if (saved := part(f"adam.{n}", state))}
+        self._optimiser.load_state_dict(adam)
+
+
+def _arrays(tensors: dict[str, Tensor]) -> State:
+    return {name: tensor.numpy().copy() for name, tensor in tensors.items()}
+
+
+def _tensors(arrays: State) -> dict[str, Tensor]:
+    return {name: torch.tensor(array) for name, array in arrays.items()}

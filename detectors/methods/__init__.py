@@ -1,0 +1,1 @@
+"""The detectors, one method to a module."""

@@ -1,0 +1,193 @@
+"""AddGraph on a stream.
+
+Zheng, Li, Li, Li and Gao, "AddGraph: Anomaly Detection in Dynamic Graph Using Attention-based
+Temporal GCN" (IJCAI 2019). ``docs/detectors.md`` lists where this departs from the paper.
+"""
+
+from collections.abc import Callable
+from dataclasses import asdict
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from detectors.compiled import Doubles, Floats, Ints, Keys
+from detectors.contract import EdgeDetector, Options, Status
+from detectors.features import activity
+from detectors.features.signatures import signatures
+from detectors.graph.batch import EdgeBatch
+from detectors.graph.nodes import NodeTable
+from detectors.graph.rows import Rows
+from detectors.graph.snapshots import Snapshot, SnapshotCutter
+from detectors.learning.learner import Learner, repeatable, seeded
+from detectors.learning.negatives import corrupt, draw_strangers, margin_loss
+from detectors.nn.attention import WindowAttention
+from detectors.nn.cell import GcnGruCell
+from detectors.nn.edge_score import EdgeScore
+from detectors.state import State, nested, part
+
+_WIDTH, _WINDOW = 16, 3
+_SIGNATURE_AMPLITUDE = 0.05
+_MARGIN, _RATE, _PENALTY = 0.6, 0.005, 5e-7
+_TRAINED_EDGES = 256
+_WARMUP_SNAPSHOTS = 40
+
+
+class AddGraph(EdgeDetector):
+    """Scores an edge by how badly its ends' states fit together.
+
+    Edges are scored against the states of the last closed snapshot. When a snapshot closes, the
+    network takes one step to rank its edges below corrupted ones, and then a GCN, attention
+    over past states and a GRU move the states of the nodes that it touched.
+
+    Parameters
+    ----------
+    cell
+        Builds the temporal cell from its input and output widths; see :class:`GcnGruCell`.
+    pair_filter
+        Leave out of the loss each real edge that looks odder than its negative, as the paper
+        does. It is off because it entrenches a bad start.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> batch = EdgeBatch.of(rng.integers(30, size=200), rng.integers(30, size=200), range(200))
+    >>> detector = AddGraph()
+    >>> detector.score_and_learn(batch).shape, detector.status().snapshots
+    ((200,), 4)
+    """
+
+    saved = ("_events", "_cutter", "_nodes", "_open", "_learner")
+
+    def __init__(
+        self,
+        options: Options | None = None,
+        *,
+        cell: Callable[[int, int], nn.Module] = GcnGruCell,
+        pair_filter: bool = False,
+    ) -> None:
+        super().__init__(options)
+        self._pair_filter = pair_filter
+        self._events = 0
+        self._cutter = SnapshotCutter(
+            events=self.options.snapshot_events, span_s=self.options.snapshot_s
+        )
+        self._nodes = NodeTable(
+            state=(np.float32, (_WIDTH,)),
+            earlier=(np.float32, (_WINDOW - 1, _WIDTH)),
+            **activity.COLUMNS,
+        )
+        # For each edge of the open snapshot: its source, its target and a stranger.
+        self._open = Rows(slots=(np.int64, (3,)), features=(np.float32, (3, activity.WIDTH)))
+        with seeded(self.options.seed):
+            self._attention = WindowAttention(_WIDTH)
+            self._cell = cell(_WIDTH, _WIDTH)
+            self._score = EdgeScore(_WIDTH, activity.WIDTH)
+        network = nn.ModuleDict(
+            {"attention": self._attention, "cell": self._cell, "score": self._score}
+        )
+        self._learner = Learner(network, rate=_RATE, penalty=_PENALTY)
+        # The last closed snapshot, its nodes' windows before it, and their states after it. The
+        # next loss reaches the cell and the attention through those states.
+        self._last: tuple[Snapshot, Floats, Tensor] | None = None
+
+    def score_and_learn(self, batch: EdgeBatch) -> Doubles:
+        scores = np.empty(len(batch))
+        for rows, closes in self._cutter.split(batch.time):
+            scores[rows] = self._arrive(batch.src_key[rows], batch.dst_key[rows])
+            if closes:
+                with repeatable():
+                    self._close()
+        return scores
+
+    def status(self) -> Status:
+        closed = self._cutter.closed
+        return Status(
+            warmup=min(closed / _WARMUP_SNAPSHOTS, 1),
+            snapshots=closed,
+            nodes=self._nodes.size,
+            loss=self._learner.loss,
+        )
+
+    def state_dict(self) -> State:
+        state = super().state_dict()
+        if self._last:
+            snapshot, window, _ = self._last
+            state |= nested("_last", asdict(snapshot) | {"window": window.copy()})
+        return state
+
+    def load_state_dict(self, state: State) -> None:
+        super().load_state_dict(state)
+        self._last = None
+        if last := {name: array.copy() for name, array in part("_last", state).items()}:
+            window = last.pop("window")
+            with repeatable():
+                self._step(Snapshot(**last), window)
+
+    def _arrive(self, src_key: Keys, dst_key: Keys) -> Floats:
+        nodes, known = self._nodes, self._nodes.size
+        src, dst = nodes.slots(src_key, dst_key)
+        if nodes.size > known:
+            start = _SIGNATURE_AMPLITUDE * signatures(nodes["key"][known:], _WIDTH)
+            nodes["state"][known:], nodes["earlier"][known:] = start, start[:, None]
+        # A negative is read at the same moment as its edge, or timing would give it away.
+        strangers = draw_strangers(src, dst, known, self._events, self.options.seed)
+        slots = np.stack([src, dst, strangers])
+        features = activity.observe(nodes, slots, self._events)
+        self._events += len(src)
+        self._open.append(slots=slots.T, features=features.swapaxes(0, 1))
+        with torch.no_grad():
+            h = self._score.read(self._states(slots[:2]), torch.from_numpy(features[:2]))
+            scores: Floats = self._score(h[0], h[1]).numpy()
+        return scores
+
+    def _close(self) -> None:
+        nodes, slots = self._nodes, self._open["slots"]
+        snapshot = Snapshot.of(slots[:, 0], slots[:, 1])
+        self._learn(snapshot)
+        self._open.truncate(0)
+        touched = snapshot.slots
+        window = np.concatenate([nodes["state"][touched, None], nodes["earlier"][touched]], axis=1)
+        nodes["state"][touched] = self._step(snapshot, window).detach().numpy()
+        nodes["earlier"][touched] = window[:, :-1]
+        if nodes.size > self.options.max_nodes:
+            nodes.evict(activity.worth(nodes, self._events), self.options.max_nodes)
+            self._last = None  # its slots have moved
+
+    def _step(self, snapshot: Snapshot, window: Floats) -> Tensor:
+        past = torch.from_numpy(window)
+        links, weights = (
+            torch.from_numpy(snapshot.edge_index),
+            torch.from_numpy(snapshot.edge_weight),
+        )
+        states: Tensor = self._cell(past[:, 0], links, weights, self._attention(past))
+        self._last = snapshot, window, states
+        return states
+
+    def _learn(self, snapshot: Snapshot) -> None:
+        """Take one step on the closing snapshot's edges, against the states they arrived to."""
+        rng = np.random.default_rng([self.options.seed, self._events])
+        rows = rng.choice(self._open.size, min(self._open.size, _TRAINED_EDGES), replace=False)
+        replaces_src, usable = corrupt(snapshot, self._open["slots"][rows].T, rng)
+        if not usable.any():
+            return
+        rows = rows[usable]
+        slots = self._open["slots"][rows].T
+        states = self._states(slots)
+        if self._last:
+            last, _, last_states = self._last
+            at = torch.from_numpy(last.find(slots))
+            fresh = last_states.index_select(0, at.clamp(min=0).flatten()).view_as(states)
+            states = torch.where(at[..., None] >= 0, fresh, states)
+        features = torch.from_numpy(self._open["features"][rows].swapaxes(0, 1))
+        src, dst, stranger = self._score.read(states, features)
+        swap = torch.from_numpy(replaces_src[usable, None])
+        real, negative = self._score(
+            torch.cat([src, torch.where(swap, stranger, src)]),
+            torch.cat([dst, torch.where(swap, dst, stranger)]),
+        ).chunk(2)
+        loss = margin_loss(real, negative, margin=_MARGIN, selective=self._pair_filter)
+        self._learner.step(loss)
+
+    def _states(self, slots: Ints) -> Tensor:
+        return torch.from_numpy(self._nodes["state"].take(slots, axis=0))

@@ -1,0 +1,1 @@
+"""Network layers. They hold weights, and no state of the stream."""

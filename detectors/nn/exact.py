@@ -1,0 +1,77 @@
+"""A matrix product whose result for a row does not depend on the other rows.
+
+A BLAS picks its order of summation by the size of the batch, which moves the last bits. Online
+learning and thresholds blow such differences up, so layers that score edges on arrival use this
+product. Gradients are taken on whole snapshots, where the ordinary one is safe.
+"""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from detectors.compiled import Floats, kernel
+from detectors.lanes import LANES, load, multiply_add, splat, store
+
+
+def exact_matmul(rows: Tensor, weight: Tensor) -> Tensor:
+    """``rows @ weight`` for float32 matrices on the CPU, with a multiple of 16 outputs."""
+    if torch.is_grad_enabled():
+        product: Tensor = _ExactMatmul.apply(rows, weight)
+        return product
+    return _product(rows, weight)
+
+
+def exact_sum(rows: Tensor) -> Tensor:
+    """The sum of each row, whose length is a power of two, always added in the same order."""
+    while rows.shape[-1] > 1:
+        left, right = rows.chunk(2, dim=-1)
+        rows = left + right
+    return rows[..., 0]
+
+
+def _product(rows: Tensor, weight: Tensor) -> Tensor:
+    left, right = (np.ascontiguousarray(each.numpy(force=True)) for each in (rows, weight))
+    return torch.from_numpy(_matmul(left, right))
+
+
+class _ExactMatmul(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, rows: Tensor, weight: Tensor) -> Tensor:
+        context.save_for_backward(rows, weight)
+        return _product(rows, weight)
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, Tensor | None]:
+        (rows, weight), (gradient,) = context.saved_tensors, gradients
+        for_rows, for_weight = context.needs_input_grad
+        return gradient @ weight.T if for_rows else None, rows.T @ gradient if for_weight else None
+
+
+@kernel
+def _matmul(rows: Floats, weight: Floats) -> Floats:
+    """Take four rows and sixteen outputs at a time, which fills the processor's registers."""
+    inputs, outputs = weight.shape
+    if outputs % (2 * LANES) or rows.shape[1] != inputs:
+        raise ValueError("the weight needs a row for each input, and a multiple of 16 columns")
+    product = np.empty((len(rows), outputs), np.float32)
+    last = len(rows) - 1
+    for i in range(0, len(rows), 4):
+        a, b, c, d = i, min(i + 1, last), min(i + 2, last), min(i + 3, last)
+        for j in range(0, outputs, 2 * LANES):
+            a0 = a1 = b0 = b1 = c0 = c1 = d0 = d1 = splat(0)
+            for k in range(inputs):
+                w0, w1 = load(weight, k * outputs + j), load(weight, k * outputs + j + LANES)
+                x = splat(rows[np.uint64(a), k])
+                a0, a1 = multiply_add(x, w0, a0), multiply_add(x, w1, a1)
+                x = splat(rows[np.uint64(b), k])
+                b0, b1 = multiply_add(x, w0, b0), multiply_add(x, w1, b1)
+                x = splat(rows[np.uint64(c), k])
+                c0, c1 = multiply_add(x, w0, c0), multiply_add(x, w1, c1)
+                x = splat(rows[np.uint64(d), k])
+                d0, d1 = multiply_add(x, w0, d0), multiply_add(x, w1, d1)
+            for row, low, high in ((a, a0, a1), (b, b0, b1), (c, c0, c1), (d, d0, d1)):
+                store(product, row * outputs + j, low)
+                store(product, row * outputs + j + LANES, high)
+    return product
