@@ -1,0 +1,1 @@
+"""Everything that moves: files, Kafka, metrics and the command line."""

@@ -1,0 +1,94 @@
+"""What each command does. Each imports only what it needs, so that all of them start quickly."""
+
+import json
+import signal
+from argparse import Namespace
+from contextlib import closing
+from threading import Event, Thread
+
+from detectors.registry import CATALOGUE, DEFAULT
+from stream.errors import SettingsError
+from stream.settings import Settings
+
+
+def run(settings: Settings, _: Namespace) -> None:
+    """Score a topic's events, publish alerts and serve metrics"""
+    stop, topic = _stop_on_signal(), _input(settings)
+    from stream.serve.endpoints import Endpoints
+
+    with closing(Endpoints(settings.http)) as endpoints:
+        from stream.runtime.service import Service
+        from stream.runtime.setup import open_client
+
+        with open_client(settings) as client:
+            Service(settings, topic, client, endpoints).run(stop)
+
+
+def score(settings: Settings, arguments: Namespace) -> None:
+    """Score a file's edges, as the service would"""
+    from stream.runtime.score_file import score_file
+
+    score_file(settings, arguments.file, arguments.output, arguments.alerts)
+
+
+def publish(settings: Settings, arguments: Namespace) -> None:
+    """Send a file's edges to a topic"""
+    from stream.runtime.publish import publish
+
+    publish(settings, arguments.file, _input(settings))
+
+
+def alerts(settings: Settings, arguments: Namespace) -> None:
+    """Print the retained alerts, and follow new ones"""
+    stop = _stop_on_signal()
+    import msgspec
+
+    from stream.runtime.follow import describe, follow
+    from stream.runtime.setup import open_client
+
+    with open_client(settings) as client:
+        for alert in follow(client, settings.name, stop, until_end=settings.until_end):
+            line = json.dumps(msgspec.to_builtins(alert)) if arguments.json else describe(alert)
+            print(line, flush=True)
+
+
+def demo(settings: Settings, _: Namespace) -> None:
+    """Run the whole service on generated traffic, with no Kafka to set up"""
+    stop = _stop_on_signal()
+    from stream.demo.show import demo
+
+    demo(settings, stop)
+
+
+def detectors(_: Settings, arguments: Namespace) -> None:
+    """List the detectors"""
+    if arguments.json:
+        keys = ("name", "flags", "needs", "summary")
+        entries = [{key: getattr(entry, key) for key in keys} for entry in CATALOGUE.values()]
+        print(json.dumps(entries, indent=2))
+        return
+    print(f"{'NAME':12}{'FLAGS':8}FINDS")
+    for entry in CATALOGUE.values():
+        print(
+            f"{entry.name:12}{entry.flags:8}{entry.summary}{' (default)' * (entry.name == DEFAULT)}"
+        )
+
+
+def _input(settings: Settings) -> str:
+    if not settings.input:
+        raise SettingsError("name the topic of events with --input")
+    return settings.input
+
+
+def _stop_on_signal() -> Event:
+    """An event that SIGTERM or Ctrl-C sets. A second signal ends the process at once."""
+    stop = Event()
+
+    def handle(number: int, _: object) -> None:
+        signal.signal(number, signal.SIG_DFL)
+        # The handler may have interrupted a wait that holds the event's lock.
+        Thread(target=stop.set).start()
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, handle)
+    return stop

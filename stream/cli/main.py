@@ -1,0 +1,53 @@
+"""The ``oddedge`` command: parse, check, run, and turn a fault into one message."""
+
+import logging
+import os
+import sys
+from collections.abc import Sequence
+
+from detectors.errors import InvalidOptionError, OddedgeError
+from stream import settings
+from stream.cli import parser
+from stream.errors import SettingsError
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Exit with 0 on success, 2 for a wrong setting, and 1 for any other fault."""
+    try:
+        _dispatch(argv)
+    except OddedgeError as error:
+        print(f"oddedge: {error}", file=sys.stderr)
+        return 2 if isinstance(error, SettingsError | InvalidOptionError) else 1
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        # Whoever read our output has had enough. Keep the flush at exit from failing too.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    return 0
+
+
+def _dispatch(argv: Sequence[str] | None) -> None:
+    top = parser.build()
+    arguments, unknown = top.parse_known_args(argv)
+    if unknown:
+        getattr(arguments, "parser", top).error(f"unknown option or argument {unknown[0]}")
+    if arguments.version:
+        from importlib.metadata import version
+
+        print(version("oddedge"))
+    elif "action" not in arguments:
+        top.print_help()
+    else:
+        flags = {k: v for k, v in vars(arguments).items() if k in settings.Settings.model_fields}
+        checked = settings.load(flags, os.environ, arguments.config)
+        _start_logging()
+        arguments.action(checked, arguments)
+
+
+def _start_logging() -> None:
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
+    logging.getLogger("stream").setLevel(logging.INFO)
+    # The clients log each failed try to connect. The adapters report what came of it, once.
+    for client in ("kafka", "librdkafka"):
+        logging.getLogger(client).setLevel(logging.CRITICAL + 1)

@@ -1,0 +1,1 @@
+"""The real service on an embedded broker and generated traffic."""

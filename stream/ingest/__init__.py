@@ -1,0 +1,1 @@
+"""From files and JSON records to checked edges."""

@@ -1,0 +1,1 @@
+"""One small interface to Kafka, and an adapter for each client."""

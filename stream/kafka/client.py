@@ -1,0 +1,166 @@
+"""What oddedge asks of a Kafka client.
+
+The two clients' defaults differ, so each adapter sets four things alike: idempotent writes,
+committed reads, the Java client's key hash, and no topic made by merely asking for it.
+
+A call that times out raises :class:`UnreachableError`, and a refusal :class:`ClusterError`.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from itertools import repeat
+from pkgutil import resolve_name
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream.errors import ClusterError, UnreachableError
+
+Offsets = dict[int, int]
+"""For each partition, the offset of the next record."""
+
+MAX_POLL_RECORDS = 20_000
+NO_KEYS: Iterable[None] = repeat(None)
+
+_ADAPTERS = {
+    "kafka-python": "stream.kafka.kafka_python:KafkaPythonClient",
+    "confluent": "stream.kafka.confluent:ConfluentClient",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Records:
+    """Consecutive records of one partition. ``time`` is in seconds, and NaN where there is none."""
+
+    partition: int
+    offsets: NDArray[np.int64]
+    time: NDArray[np.float64]
+    values: list[bytes | None]
+
+    @classmethod
+    def of(
+        cls, partition: int, offsets: Any, timestamps_ms: Any, values: list[bytes | None]
+    ) -> Self:
+        """Wrap a client's columns."""
+        stamps = np.array(timestamps_ms, np.float64)
+        time = np.where(stamps < 0, np.nan, stamps / 1000)
+        return cls(partition, np.array(offsets, np.int64), time, values)
+
+    def before(self, offset: int) -> Self:
+        """The records below an offset."""
+        count = int(self.offsets.searchsorted(offset))
+        return type(self)(
+            self.partition, self.offsets[:count], self.time[:count], self.values[:count]
+        )
+
+
+class Consumer(ABC):
+    """Reads partitions of one topic that it is given. It joins no group."""
+
+    @abstractmethod
+    def assign(self, start: Offsets) -> None:
+        """Read these partitions, from these offsets."""
+
+    @abstractmethod
+    def poll(self, timeout_s: float) -> list[Records]:
+        """Give what has arrived, waiting only if nothing has."""
+
+    @abstractmethod
+    def positions(self) -> Offsets:
+        """How far reading has come, transaction markers and aborted records included."""
+
+    @abstractmethod
+    def pause(self, partitions: Collection[int]) -> None:
+        """Stop fetching these partitions, and fetch all others."""
+
+    @abstractmethod
+    def committed(self, partitions: Collection[int]) -> Offsets:
+        """The group's offsets, for those partitions that have one."""
+
+    @abstractmethod
+    def commit(self, offsets: Offsets) -> None:
+        """Store the group's offsets."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Disconnect, committing nothing."""
+
+
+class Producer(ABC):
+    """Writes records in order."""
+
+    @abstractmethod
+    def send(
+        self, topic: str, values: Iterable[bytes], keys: Iterable[bytes] | None = None
+    ) -> None:
+        """Queue records."""
+
+    @abstractmethod
+    def flush(self) -> None:
+        """Return only when Kafka holds everything that was queued."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Disconnect, dropping whatever is still queued."""
+
+
+@dataclass(frozen=True, slots=True)
+class Cluster:
+    """Where Kafka is, how long to wait for it, and further properties in the client's own terms."""
+
+    bootstrap: str
+    timeout_s: float
+    properties: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def timeout_ms(self) -> int:
+        """The wait as the protocol counts it."""
+        return round(self.timeout_s * 1000)
+
+    def fault(self, action: str, cause: object, *, passing: bool) -> ClusterError:
+        """The error for a call that failed. A ``passing`` fault is one that time may cure."""
+        if passing:
+            return UnreachableError(
+                f"Kafka at {self.bootstrap} did not answer within {self.timeout_s:g} s when asked "
+                f"to {action}. Check that it is running, and that --bootstrap is right"
+            )
+        return ClusterError(f"Kafka at {self.bootstrap} failed to {action}: {cause}")
+
+
+class Client(ABC):
+    """A connection to a cluster, which makes consumers and producers."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self.cluster = cluster
+
+    @abstractmethod
+    def partitions(self, topic: str) -> list[int]:
+        """A topic's partitions, or none if it does not exist."""
+
+    @abstractmethod
+    def create_topic(self, topic: str, config: Mapping[str, str], partitions: int = 1) -> None:
+        """Create a topic with the cluster's default replication, unless it exists."""
+
+    @abstractmethod
+    def offsets(self, topic: str, partitions: Collection[int], *, end: bool) -> Offsets:
+        """Where the retained records start, or where the committed ones end."""
+
+    @abstractmethod
+    def consumer(self, topic: str, group: str) -> Consumer:
+        """A consumer that keeps its offsets under a group's name."""
+
+    @abstractmethod
+    def producer(self) -> Producer:
+        """A producer for any topic."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Disconnect."""
+
+
+def connect(client: str, cluster: Cluster) -> Client:
+    """Connect through the named client library, which is loaded only now."""
+    connected: Client = resolve_name(_ADAPTERS[client])(cluster)
+    return connected

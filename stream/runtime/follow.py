@@ -1,0 +1,50 @@
+"""``oddedge alerts``: read the alerts topic."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import closing
+from datetime import datetime, timedelta
+from threading import Event
+
+import msgspec
+
+from detectors.alerts.alert import Alert
+from stream.kafka.client import Client
+from stream.kafka.topics import OwnTopics, existing_partitions
+
+_log = logging.getLogger(__name__)
+_POLL_S = 0.2
+
+
+def follow(client: Client, name: str, stop: Event, *, until_end: bool) -> Iterator[Alert]:
+    """Give the retained alerts, and then new ones as they come. It commits nothing."""
+    topic = OwnTopics.of(name).alerts.name
+    partitions = existing_partitions(
+        client, topic, "`oddedge run` creates it; check that --name is the same for both"
+    )
+    end = client.offsets(topic, partitions, end=True)
+    with closing(client.consumer(topic, name)) as consumer:
+        consumer.assign(client.offsets(topic, partitions, end=False))
+        while not stop.is_set():
+            if until_end and all(at >= end[number] for number, at in consumer.positions().items()):
+                return
+            for records in consumer.poll(_POLL_S):
+                for offset, value in zip(records.offsets, records.values, strict=True):
+                    try:
+                        yield msgspec.json.decode(value or b"", type=Alert)
+                    except (ValueError, RecursionError):
+                        _log.warning("The record at offset %d of %s is not an alert", offset, topic)
+
+
+def describe(alert: Alert) -> str:
+    """An alert as one line, with any control character in it spelled out for the terminal."""
+    summary = f"into {alert.merged_into}" if alert.merged_into else alert.summary
+    line = f"{_utc(alert.last_time)}  {alert.status:7}  {alert.id}  {summary}"
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in line)
+
+
+def _utc(seconds: float) -> str:
+    try:
+        return f"{datetime(1970, 1, 1) + timedelta(seconds=seconds):%Y-%m-%d %H:%M:%S}Z"
+    except OverflowError:
+        return f"{seconds:.0f} s"

@@ -1,0 +1,108 @@
+"""``oddedge score``: the pipeline on a file."""
+
+import logging
+import os
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import msgspec
+import polars as pl
+
+from detectors.alerts.alert import Alert
+from stream.errors import SettingsError
+from stream.ingest import files
+from stream.ingest.edges import to_batch
+from stream.runtime.outputs import scored
+from stream.runtime.setup import build_pipeline, detector_options
+from stream.settings import Settings
+
+_log = logging.getLogger(__name__)
+_CHUNK_EDGES = 200_000
+_REJECTIONS_SHOWN = 10
+
+
+def score_file(settings: Settings, source: Path, out: Path, alerts_out: Path | None) -> None:
+    """Score a file's edges in time order, and write the results in the file's order."""
+    write = _WRITERS.get(out.suffix.lower())
+    if not write:
+        raise SettingsError(f"the output's name, {out}, must end in {', '.join(_WRITERS)}")
+    paths = [path.resolve() for path in (source, out, alerts_out) if path]
+    if len(set(paths)) < len(paths):
+        raise SettingsError("the input, the output and the alerts must be three different files")
+    detector_options(settings)
+    with ExitStack() as stack:
+        draft = stack.enter_context(_replacing(out))
+        alerts_draft = stack.enter_context(_replacing(alerts_out)) if alerts_out else None
+        edges = read_in_time_order(source, settings)
+        pipeline = build_pipeline(settings)
+        parts: list[pl.DataFrame] = []
+        alerts: list[Alert] = []
+        for start in range(0, len(edges) or 1, _CHUNK_EDGES):
+            chunk = edges.slice(start, _CHUNK_EDGES)
+            results = pipeline.process(to_batch(chunk))
+            parts.append(scored(chunk, results))
+            alerts += results.alerts
+        alerts += pipeline.close_incidents()
+        rows = pl.concat(parts)
+        write(rows if edges["row"].is_sorted() else rows[edges["row"].arg_sort()], draft)
+        if alerts_draft:
+            alerts_draft.write_bytes(msgspec.json.Encoder().encode_lines(alerts))
+    _log.info(
+        "Scored %s edges with %s into %s. Flagged: %s. Incidents: %s",
+        f"{len(rows):,}",
+        settings.detector,
+        out,
+        f"{rows['flagged'].sum():,}",
+        f"{sum(alert.status == 'opened' for alert in alerts):,}",
+    )
+    if (warmup := pipeline.status().warmup) < 1:
+        _log.warning(
+            "The file ended %d%% of the way through warm-up, so no edge could be flagged",
+            100 * warmup,
+        )
+
+
+def read_in_time_order(source: Path, settings: Settings) -> pl.DataFrame:
+    """Read a file's edges, and report the rows that are not edges. Ties keep their order."""
+    decoded = files.read(source, settings)
+    for row, reason in decoded.rejected[:_REJECTIONS_SHOWN]:
+        _log.warning("Rejected row %d of %s: %s", row, source, reason)
+    if decoded.rejected or decoded.skipped:
+        _log.warning(
+            "Rows rejected: %d. Blank rows skipped: %d", len(decoded.rejected), decoded.skipped
+        )
+    edges = decoded.edges
+    return edges if edges["time"].is_sorted() else edges.sort("time", maintain_order=True)
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[Path]:
+    """Give a draft that becomes the file only if all goes well."""
+    if path.exists() and not path.is_file():
+        raise SettingsError(f"cannot write {path}: it is not a regular file")
+    try:
+        with tempfile.TemporaryDirectory(dir=path.resolve().parent, prefix=".oddedge-") as folder:
+            yield (draft := Path(folder, "draft"))
+            draft.replace(path.resolve())
+    except OSError as error:
+        reason = os.strerror(error.errno) if error.errno else error
+        raise SettingsError(f"cannot write {path}: {reason}") from None
+
+
+def _write_csv(rows: pl.DataFrame, path: Path) -> None:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    text = pl.col(pl.String)
+    is_formula = text.str.contains(r"^[=+\-@\t\r]") & ~text.str.contains(r"^-\d+$")
+    rows.with_columns(pl.when(is_formula).then("'" + text).otherwise(text).name.keep()).write_csv(
+        path
+    )
+
+
+_WRITERS: dict[str, Callable[[pl.DataFrame, Path], None]] = {
+    ".parquet": pl.DataFrame.write_parquet,
+    ".csv": _write_csv,
+    ".jsonl": pl.DataFrame.write_ndjson,
+    ".ndjson": pl.DataFrame.write_ndjson,
+}

@@ -1,0 +1,171 @@
+"""Every setting, with its default and its checks. Flags and the reference are made from these."""
+
+import difflib
+import re
+import tomllib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from detectors.registry import CATALOGUE, DEFAULT
+from stream.errors import SettingsError
+
+_PREFIX = "ODDEDGE_"
+# Kubernetes gives each pod such variables for any service whose name begins with oddedge.
+_SERVICE_LINK = re.compile(r"(^|_)(SERVICE_(HOST|PORT\w*)|PORT(_\d+_\w+)?)$")
+
+
+class Address(NamedTuple):
+    """A host and a port."""
+
+    host: str
+    port: int
+
+
+def address(text: str) -> Address:
+    """Split ``host:port``.
+
+    Examples
+    --------
+    >>> address("[::1]:9464")
+    Address(host='::1', port=9464)
+    """
+    parts = re.fullmatch(r"(?:\[([0-9a-fA-F:.]+)\]|([\w.-]+)):(\d{1,5})", text.strip())
+    if not parts or int(parts[3]) > 65_535:
+        raise ValueError("expected host:port")
+    return Address(parts[1] or parts[2], int(parts[3]))
+
+
+def _one_address(text: str) -> str:
+    address(text)
+    return text
+
+
+def _addresses(text: str) -> str:
+    return ",".join(_one_address(each.strip()) for each in text.split(","))
+
+
+def _topic(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", text):
+        raise ValueError("expected up to 249 letters, digits, dots, dashes and underscores")
+    return text
+
+
+def _detector(name: str) -> str:
+    if name not in CATALOGUE:
+        raise ValueError(f"expected one of {', '.join(CATALOGUE)}")
+    return name
+
+
+def _separator(text: str) -> str:
+    text = "\t" if text in ("tab", r"\t") else text
+    if len(text) != 1 or not text.isascii() or text in '\r\n"':
+        raise ValueError("expected one character, or the word tab")
+    return text
+
+
+def _names(value: Any) -> Any:
+    return (
+        [name for name in map(str.strip, value.split(",")) if name]
+        if isinstance(value, str)
+        else value
+    )
+
+
+_Topic = Annotated[str, AfterValidator(_topic)]
+_Names = Annotated[tuple[str, ...], BeforeValidator(_names)]
+
+
+class Settings(BaseModel):
+    """A flag wins over an ``ODDEDGE_*`` variable, and that over the ``--config`` file."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    src: str = Field("src", min_length=1, description="The field that holds the source's id")
+    dst: str = Field("dst", min_length=1, description="The field that holds the target's id")
+    time: str = Field("time", min_length=1, description="The field that holds the event's time")
+    id: str | None = Field(None, description="A field to copy into results as the event's id")
+    attrs: _Names = Field((), description="Fields that hold edge attributes, as a,b")
+    separator: Annotated[str, AfterValidator(_separator)] | None = Field(
+        None, description="A CSV file's separator, if not a comma (or a tab, for .tsv)"
+    )
+
+    detector: Annotated[str, AfterValidator(_detector)] = Field(
+        DEFAULT, description="Which detector; `oddedge detectors` lists them"
+    )
+    snapshot_events: int | None = Field(
+        None, description="Close a snapshot (a MIDAS tick) after this many edges"
+    )
+    snapshot_s: float | None = Field(
+        None, description="Close a snapshot (a MIDAS tick) every so many seconds of event time"
+    )
+    max_nodes: int = Field(2_000_000, description="The most nodes kept; the least active go first")
+    seed: int = Field(0, description="Seeds all randomness")
+
+    bootstrap: Annotated[str, AfterValidator(_addresses)] = Field(
+        "127.0.0.1:9092", description="Kafka brokers, as host:port,host:port"
+    )
+    client: Literal["kafka-python", "confluent"] = Field(
+        "kafka-python", description="The Kafka client: kafka-python, or the faster confluent"
+    )
+    connect_timeout_s: float = Field(
+        10, gt=0, le=3600, description="How long to wait for Kafka at start-up and shutdown"
+    )
+    input: _Topic | None = Field(None, description="The topic of events")
+    name: _Topic = Field(
+        "oddedge", max_length=200, description="Names the consumer group and the output topics"
+    )
+    http: Annotated[str, AfterValidator(_one_address)] = Field(
+        "127.0.0.1:9464", description="Where to serve metrics and health; port 0 takes a free one"
+    )
+    scores: bool = Field(False, description="Publish every edge's score to NAME.scores")
+    rejected_payload: bool = Field(False, description="Copy bad records' text to NAME.rejected")
+    until_end: bool = Field(False, description="Exit on reaching what was the topic's end at start")
+    seconds: float | None = Field(
+        None, gt=0, description="How long the demo runs; unset, until Ctrl-C on a terminal, else 60"
+    )
+
+
+def flag(name: str) -> str:
+    """A setting's spelling on the command line."""
+    return "--" + name.replace("_", "-")
+
+
+def load(flags: Mapping[str, Any], environment: Mapping[str, str], config: str | None) -> Settings:
+    """Merge the three sources of settings, and check the result."""
+    given: dict[str, tuple[Any, str]] = {}
+    if config := config or environment.get(f"{_PREFIX}CONFIG"):
+        given |= {k.replace("-", "_"): (v, f"{k} in {config}") for k, v in _read(config).items()}
+    for variable, value in environment.items():
+        name = variable.removeprefix(_PREFIX)
+        if name not in (variable, "CONFIG") and value and not _SERVICE_LINK.search(name):
+            given[name.lower()] = value, variable
+    given |= {name: (value, flag(name)) for name, value in flags.items()}
+    try:
+        return Settings.model_validate({name: value for name, (value, _) in given.items()})
+    except ValidationError as error:
+        fault = error.errors()[0]
+        name = str(fault["loc"][0])
+        value, source = given[name]
+        if fault["type"] == "extra_forbidden":
+            hint = suggestion(name, Settings.model_fields)
+            raise SettingsError(f"unknown setting {source}{hint}") from None
+        reason = fault["msg"].removeprefix("Value error, ")
+        raise SettingsError(f"{source} is {value!r}: {reason[0].lower()}{reason[1:]}") from None
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """The end of a message that offers the nearest known name, if one is near."""
+    close = difflib.get_close_matches(word, list(known), n=1)
+    return f"; did you mean {close[0]}?" if close else ""
+
+
+def _read(path: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(Path(path).read_text("utf-8-sig"))
+    except OSError as error:
+        raise SettingsError(f"cannot read the config file {path}: {error.strerror}") from None
+    except ValueError as error:
+        raise SettingsError(f"the config file {path} is not TOML in UTF-8: {error}") from None
