@@ -1,0 +1,81 @@
+"""Running the real command, as a user does."""
+
+import re
+import subprocess
+import sys
+import tempfile
+import time
+import urllib.error
+import urllib.request
+from contextlib import contextmanager
+from pathlib import Path
+
+from prometheus_client.parser import text_string_to_metric_families
+
+ODDEDGE = Path(sys.executable).with_name("oddedge")
+
+
+def oddedge(*arguments, ok=True, **options):
+    command = [ODDEDGE, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=180, **options)
+    assert "Traceback" not in done.stderr
+    assert (done.returncode == 0) == ok, done.stderr
+    return done
+
+
+def failure(*arguments, **options):
+    """The one line that a failing command prints."""
+    (line,) = oddedge(*arguments, ok=False, **options).stderr.splitlines()
+    return line
+
+
+def until(condition, timeout_s=90):
+    deadline = time.monotonic() + timeout_s
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the wait timed out"
+        time.sleep(0.1)
+    return result
+
+
+def get(url):
+    try:
+        with urllib.request.urlopen(url, timeout=10) as response:
+            return response.status, response.read().decode()
+    except urllib.error.HTTPError as error:
+        return error.code, error.read().decode()
+
+
+class Running:
+    def __init__(self, process, log):
+        self.process, self._log = process, log
+        self.url = until(lambda: re.search(r"(http://\S+)/metrics", self.log()))[1]
+
+    def log(self):
+        text = self._log.read_text()
+        assert self.process.poll() in (None, 0), text
+        return text
+
+    def metric(self, name, **labels):
+        families = text_string_to_metric_families(get(f"{self.url}/metrics")[1])
+        samples = [sample for family in families for sample in family.samples]
+        return sum(
+            s.value for s in samples if s.name == name and labels.items() <= s.labels.items()
+        )
+
+    def wait_for(self, records):
+        until(lambda: self.log() and self.metric("oddedge_events_total") >= records)
+
+    def stop(self):
+        self.process.terminate()
+        assert self.process.wait(30) == 0, self._log.read_text()
+
+
+@contextmanager
+def service(*arguments):
+    with tempfile.NamedTemporaryFile() as log:
+        command = [ODDEDGE, "run", "--http", "127.0.0.1:0", *map(str, arguments)]
+        with subprocess.Popen(command, stdout=log, stderr=log) as process:
+            try:
+                yield Running(process, Path(log.name))
+            finally:
+                process.kill()
