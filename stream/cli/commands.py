@@ -3,7 +3,7 @@
 import json
 import signal
 from argparse import Namespace
-from contextlib import closing
+from contextlib import closing, suppress
 from threading import Event, Thread
 
 from detectors.registry import CATALOGUE, DEFAULT
@@ -13,15 +13,16 @@ from stream.settings import Settings
 
 def run(settings: Settings, _: Namespace) -> None:
     """Score a topic's events, publish alerts and serve metrics"""
-    stop, topic = _stop_on_signal(), _input(settings)
+    topic = _input(settings)
     from stream.serve.endpoints import Endpoints
 
-    with closing(Endpoints(settings.http)) as endpoints:
+    # Until the service runs there is nothing to finish, so a signal just ends the command.
+    with suppress(KeyboardInterrupt), closing(Endpoints(settings.http)) as endpoints:
         from stream.runtime.service import Service
         from stream.runtime.setup import open_client
 
         with open_client(settings) as client:
-            Service(settings, topic, client, endpoints).run(stop)
+            Service(settings, topic, client, endpoints).run(_stop_on_signal())
 
 
 def score(settings: Settings, arguments: Namespace) -> None:
@@ -40,14 +41,13 @@ def publish(settings: Settings, arguments: Namespace) -> None:
 
 def alerts(settings: Settings, arguments: Namespace) -> None:
     """Print the retained alerts, and follow new ones"""
-    stop = _stop_on_signal()
     import msgspec
 
     from stream.runtime.follow import describe, follow
     from stream.runtime.setup import open_client
 
-    with open_client(settings) as client:
-        for alert in follow(client, settings.name, stop, until_end=settings.until_end):
+    with suppress(KeyboardInterrupt), open_client(settings) as client:
+        for alert in follow(client, settings.name, Event(), until_end=settings.until_end):
             line = json.dumps(msgspec.to_builtins(alert)) if arguments.json else describe(alert)
             print(line, flush=True)
 

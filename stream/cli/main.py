@@ -2,6 +2,7 @@
 
 import logging
 import os
+import signal
 import sys
 from collections.abc import Sequence
 
@@ -42,6 +43,7 @@ def _dispatch(argv: Sequence[str] | None) -> None:
         flags = {k: v for k, v in vars(arguments).items() if k in settings.Settings.model_fields}
         checked = settings.load(flags, os.environ, arguments.config)
         _start_logging()
+        signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that drafts are removed
         arguments.action(checked, arguments)
 
 

@@ -99,7 +99,7 @@ def _feed(
     stop: Event,
 ) -> None:
     network, sent = Network(settings.seed), 0
-    with closing(client.producer()) as producer:
+    with closing(client.producer(_TOPIC)) as producer:
 
         def send(edges: pl.DataFrame, start_s: float, stop_s: float) -> None:
             nonlocal sent

@@ -13,6 +13,7 @@ from stream.errors import InputError
 from stream.ingest.edges import Decoded, Rejection, check
 from stream.ingest.fields import Fields
 from stream.ingest.json_records import JsonDecoder, objects
+from stream.ingest.times import compact_date_layout
 from stream.settings import Settings
 
 _SAMPLED_LINES = 1000
@@ -36,11 +37,20 @@ def read(path: Path, settings: Settings) -> Decoded:
     if decoded.rejected and decoded.edges.is_empty():
         row, reason = decoded.rejected[0]
         raise InputError(f"no row of {path} is an edge. Row {row}: {reason}")
+    if layout := compact_date_layout(decoded.edges["time"]):
+        raise InputError(
+            f"the times in {path} could be epoch numbers or dates written as {layout}. If they are "
+            "dates, write them in ISO 8601 with dashes"
+        )
     return decoded
 
 
 def _extension(path: Path) -> str:
-    return Path(path.name.removesuffix(".gz")).suffix.lower()
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def _open(path: Path) -> pa.NativeFile:
+    return pa.input_stream(path, compression="gzip" if path.suffix.lower() == ".gz" else None)
 
 
 def _parquet(path: Path, fields: Fields, _: Settings) -> Decoded:
@@ -73,7 +83,9 @@ def _csv(path: Path, fields: Fields, settings: Settings) -> Decoded:
         return "skip"
 
     options = {
-        "read_options": csv.ReadOptions(use_threads=False, block_size=1 << 22),
+        "read_options": csv.ReadOptions(
+            use_threads=False, block_size=1 << 22, encoding="utf-8-sig"
+        ),
         "parse_options": csv.ParseOptions(
             delimiter=separator,
             newlines_in_values=True,
@@ -81,7 +93,7 @@ def _csv(path: Path, fields: Fields, settings: Settings) -> Decoded:
             invalid_row_handler=set_aside,
         ),
     }
-    with csv.open_csv(path, **options) as head:
+    with csv.open_csv(_open(path), **options) as head:
         header = head.schema.names
     if len(header) == 1:
         raise InputError(
@@ -92,23 +104,32 @@ def _csv(path: Path, fields: Fields, settings: Settings) -> Decoded:
     names = list(fields.names.values())
     if doubled := [name for name in names if header.count(name) > 1]:
         raise InputError(f"the header of {path} has more than one field {doubled[0]!r}")
+    wanted = list(dict.fromkeys([*names, header[-1]]))
     as_text = csv.ConvertOptions(
-        column_types=dict.fromkeys(names, pa.large_string()),
-        include_columns=names,
+        column_types=dict.fromkeys(wanted, pa.large_string()),
+        include_columns=wanted,
         null_values=[""],
         strings_can_be_null=True,
     )
-    table = csv.read_csv(path, convert_options=as_text, **options)
+    table = csv.read_csv(_open(path), convert_options=as_text, **options)
     rows = np.delete(np.arange(2, 2 + len(table) + len(ragged)), [row - 2 for row in ragged])
-    records = pl.DataFrame(table.rename_columns(list(fields.names))).with_columns(row=rows)
+    records = pl.DataFrame(table.select(names).rename_columns(list(fields.names)))
+    # A quote left open takes in the rows after it, and in the last field nothing else shows that.
+    split = records.select(pl.any_horizontal(pl.all().str.contains("\n"))).to_series().arg_true()
+    if len(split) or (len(table) and (table[header[-1]][-1].as_py() or "").endswith("\n")):
+        row = rows[split[0] if len(split) else -1]
+        raise InputError(f"a quote in row {row} of {path} is not closed, and takes in later rows")
+    records = records.with_columns(row=rows)
     filled = records.filter(pl.any_horizontal(pl.exclude("row").is_not_null()))
     rejected = [Rejection(*each) for each in ragged.items()]
     return check(filled, fields, rejected=rejected, skipped=len(records) - len(filled))
 
 
 def _json_lines(path: Path, fields: Fields, _: Settings) -> Decoded:
-    with pa.input_stream(path) as file:
+    with _open(path) as file:
         lines = file.read().removeprefix(codecs.BOM_UTF8).splitlines()
+    if lines and lines[0].lstrip().startswith(b"["):
+        raise InputError(f"{path} holds a JSON array; expected one object on each line")
     if sample := objects(lines[:: len(lines) // _SAMPLED_LINES + 1]):
         fields.require({name: None for event in sample for name in event}, str(path))
     decoded = JsonDecoder(fields).decode(lines)

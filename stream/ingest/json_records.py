@@ -16,7 +16,6 @@ from stream.ingest.fields import Fields
 
 _UNREADABLE = (msgspec.MsgspecError, UnicodeDecodeError, RecursionError, TypeError)
 _TYPES: dict[str, Any] = {"src": str | int, "dst": str | int, "time": float | str | None}
-_SCALAR = str | int | float | bool | None
 
 
 class JsonDecoder:
@@ -30,7 +29,7 @@ class JsonDecoder:
             [
                 (slot, _TYPES[column])
                 if column in ("src", "dst")
-                else (slot, _TYPES.get(column, _SCALAR), None)
+                else (slot, _TYPES.get(column, Any), None)
                 for column, slot in self._slots.items()
             ],
             rename={slot: fields.names[column] for column, slot in self._slots.items()},
@@ -89,4 +88,10 @@ def _column(values: list[Any], *, numeric: bool) -> pl.Series:
         return pl.Series(pa.array(values, pa.float64() if numeric else pa.large_string()))
     except pa.ArrowException:
         missing = np.fromiter(map(is_, values, repeat(None)), np.bool_, len(values))
-        return pl.Series(pa.array(list(map(str, values)), pa.large_string(), mask=missing))
+        plain = set(map(type, values)) <= {str, int, float, type(None)}
+        text = list(map(str if plain else _as_text, values))
+        return pl.Series(pa.array(text, pa.large_string(), mask=missing))
+
+
+def _as_text(value: Any) -> str:
+    return value if isinstance(value, str) else msgspec.json.encode(value).decode()

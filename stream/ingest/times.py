@@ -45,6 +45,23 @@ def to_seconds(times: pl.Series) -> pl.Series:
     return seconds
 
 
+def compact_date_layout(seconds: pl.Series) -> str | None:
+    """The layout, if every number that these seconds were read from also spells a date.
+
+    Examples
+    --------
+    >>> compact_date_layout(to_seconds(pl.Series([20240131, 20240201])))
+    'YYYYMMDD'
+    """
+    for name, layout, unit in (("YYYYMMDD", "%Y%m%d", 1), ("YYYYMMDDhhmmss", "%Y%m%d%H%M%S", 1000)):
+        numbers, year = seconds * unit, 10 ** (len(name) - 4)
+        if len(numbers) and numbers.is_between(1970 * year, 2100 * year).all():
+            text = numbers.round().cast(pl.Int64).cast(pl.String)
+            if not text.str.to_datetime(layout, strict=False).has_nulls():
+                return name
+    return None
+
+
 def _from_timestamps(times: pl.Series) -> pl.Series:
     return _in_range(times.dt.epoch("us").to_numpy() / 1e6)
 

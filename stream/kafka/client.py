@@ -2,6 +2,8 @@
 
 The two clients' defaults differ, so each adapter sets four things alike: idempotent writes,
 committed reads, the Java client's key hash, and no topic made by merely asking for it.
+kafka-python 3.0 heeds the last only in its admin client, so the service checks for itself that
+its input is still the same topic.
 
 A call that times out raises :class:`UnreachableError`, and a refusal :class:`ClusterError`.
 """
@@ -11,7 +13,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import repeat
 from pkgutil import resolve_name
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -54,6 +56,13 @@ class Records:
         return type(self)(
             self.partition, self.offsets[:count], self.time[:count], self.values[:count]
         )
+
+
+class Description(NamedTuple):
+    """A topic's id, which changes if it is deleted and created again, and its partitions."""
+
+    id: str
+    partitions: list[int]
 
 
 class Consumer(ABC):
@@ -136,8 +145,12 @@ class Client(ABC):
         self.cluster = cluster
 
     @abstractmethod
+    def describe(self, topic: str) -> Description | None:
+        """A topic's identity and partitions, if it exists."""
+
     def partitions(self, topic: str) -> list[int]:
         """A topic's partitions, or none if it does not exist."""
+        return found.partitions if (found := self.describe(topic)) else []
 
     @abstractmethod
     def create_topic(self, topic: str, config: Mapping[str, str], partitions: int = 1) -> None:
@@ -152,8 +165,8 @@ class Client(ABC):
         """A consumer that keeps its offsets under a group's name."""
 
     @abstractmethod
-    def producer(self) -> Producer:
-        """A producer for any topic."""
+    def producer(self, *topics: str) -> Producer:
+        """A producer that has found these topics, so that sending to them never waits."""
 
     @abstractmethod
     def close(self) -> None:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from concurrent.futures import Future
 from contextlib import contextmanager
 from itertools import compress, repeat
 from operator import itemgetter
@@ -9,7 +10,14 @@ from typing import Any
 
 import confluent_kafka
 import numpy as np
-from confluent_kafka import IsolationLevel, KafkaError, KafkaException, Message, TopicPartition
+from confluent_kafka import (
+    IsolationLevel,
+    KafkaError,
+    KafkaException,
+    Message,
+    TopicCollection,
+    TopicPartition,
+)
 from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
 from confluent_kafka.cimpl import NewTopic
 
@@ -19,6 +27,7 @@ from stream.kafka.client import (
     Client,
     Cluster,
     Consumer,
+    Description,
     Offsets,
     Producer,
     Records,
@@ -33,6 +42,9 @@ _PASSING = {
     KafkaError.REQUEST_TIMED_OUT,
     KafkaError.LEADER_NOT_AVAILABLE,
     KafkaError.NOT_LEADER_FOR_PARTITION,
+    KafkaError.UNKNOWN_LEADER_EPOCH,
+    KafkaError.FENCED_LEADER_EPOCH,
+    KafkaError.OFFSET_NOT_AVAILABLE,
     KafkaError.NOT_COORDINATOR,
     KafkaError.COORDINATOR_NOT_AVAILABLE,
     KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
@@ -47,6 +59,13 @@ def _trying(cluster: Cluster, action: str) -> Iterator[None]:
         error = exception.args[0]
         passing = error.retriable() or error.code() in _PASSING
         raise cluster.fault(action, error.str(), passing=passing) from exception
+
+
+def _failed_with(answer: Future[Any], expected: int) -> bool:
+    """Wait for an admin call, and raise any error but the expected one."""
+    if (error := answer.exception()) and error.args[0].code() != expected:
+        raise error
+    return bool(error)
 
 
 def _checked(partitions: Any) -> Offsets:
@@ -87,21 +106,28 @@ class ConfluentClient(Client):
         super().__init__(cluster)
         self._admin = AdminClient(_config(cluster, {}))
 
-    def partitions(self, topic: str) -> list[int]:
+    def describe(self, topic: str) -> Description | None:
         self._admin.poll(0)  # its log lines queue until it is polled
+        timeout_s = self.cluster.timeout_s
         with _trying(self.cluster, f"describe the topic {topic}"):
-            found = self._admin.list_topics(topic, self.cluster.timeout_s).topics[topic]
+            cluster = self._admin.list_topics(topic, timeout_s)
+            found = cluster.topics[topic]
             if found.error and found.error.code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
                 raise KafkaException(found.error)
-        return sorted(found.partitions)
+            if not found.partitions:
+                return None
+            if cluster.controller_id not in cluster.brokers:  # the embedded broker has no ids
+                return Description("", sorted(found.partitions))
+            asked = self._admin.describe_topics(TopicCollection([topic]), request_timeout=timeout_s)
+            if _failed_with(asked[topic], KafkaError.UNKNOWN_TOPIC_OR_PART):
+                return None
+            return Description(str(asked[topic].result().topic_id), sorted(found.partitions))
 
     def create_topic(self, topic: str, config: Mapping[str, str], partitions: int = 1) -> None:
         request = NewTopic(topic, partitions, config=dict(config))
         created = self._admin.create_topics([request], request_timeout=self.cluster.timeout_s)
         with _trying(self.cluster, f"create the topic {topic}"):
-            error = created[topic].exception()
-            if error and error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
-                raise error
+            _failed_with(created[topic], KafkaError.TOPIC_ALREADY_EXISTS)
 
     def offsets(self, topic: str, partitions: Collection[int], *, end: bool) -> Offsets:
         where = OffsetSpec.latest() if end else OffsetSpec.earliest()
@@ -116,7 +142,7 @@ class ConfluentClient(Client):
     def consumer(self, topic: str, group: str) -> Consumer:
         return _Consumer(self.cluster, topic, group)
 
-    def producer(self) -> Producer:
+    def producer(self, *topics: str) -> Producer:
         return _Producer(self.cluster)
 
     def close(self) -> None:

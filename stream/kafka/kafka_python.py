@@ -23,6 +23,7 @@ from stream.kafka.client import (
     Client,
     Cluster,
     Consumer,
+    Description,
     Offsets,
     Producer,
     Records,
@@ -58,13 +59,14 @@ class KafkaPythonClient(Client):
                 **_config(cluster, request_timeout_ms=cluster.timeout_ms)
             )
 
-    def partitions(self, topic: str) -> list[int]:
+    def describe(self, topic: str) -> Description | None:
         with _trying(self.cluster, f"describe the topic {topic}"):
             (found,) = self._admin.describe_topics([topic])
             fault = errors.for_code(found["error_code"])
             if fault not in (errors.NoError, errors.UnknownTopicOrPartitionError):
                 raise fault()
-        return sorted(partition["partition_index"] for partition in found["partitions"])
+        partitions = sorted(partition["partition_index"] for partition in found["partitions"])
+        return Description(str(found.get("topic_id")), partitions) if partitions else None
 
     def create_topic(self, topic: str, config: Mapping[str, str], partitions: int = 1) -> None:
         with (
@@ -85,8 +87,8 @@ class KafkaPythonClient(Client):
     def consumer(self, topic: str, group: str) -> Consumer:
         return _Consumer(self.cluster, topic, group)
 
-    def producer(self) -> Producer:
-        return _Producer(self.cluster)
+    def producer(self, *topics: str) -> Producer:
+        return _Producer(self.cluster, topics)
 
     def close(self) -> None:
         self._admin.close()
@@ -161,12 +163,20 @@ class _Consumer(Consumer):
         return [TopicPartition(self._topic, number) for number in numbers]
 
 
+class _AbandoningProducer(KafkaProducer):  # type: ignore[misc]
+    """close() flushes first, and stays open if that times out. Given no time, this skips it."""
+
+    def flush(self, timeout: float | None = None) -> None:
+        if timeout != 0:
+            super().flush(timeout)
+
+
 class _Producer(Producer):
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, topics: Iterable[str]) -> None:
         self._cluster = cluster
         self._sent: list[Any] = []
         with _trying(cluster, "connect"):
-            self._producer = KafkaProducer(
+            self._producer = _AbandoningProducer(
                 **_config(
                     cluster,
                     enable_idempotence=True,
@@ -177,6 +187,8 @@ class _Producer(Producer):
                     metrics_enabled=False,
                 )
             )
+            for topic in topics:
+                self._producer.partitions_for(topic)
 
     def send(
         self, topic: str, values: Iterable[bytes], keys: Iterable[bytes] | None = None

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from stream.errors import InputError
-from stream.kafka.client import Client
+from stream.kafka.client import Client, Description
 
 _log = logging.getLogger(__name__)
 _DAY_MS = 86_400_000
@@ -49,8 +49,8 @@ class OwnTopics:
         )
 
 
-def existing_partitions(client: Client, topic: str, advice: str) -> list[int]:
-    """The partitions of a topic that must exist already."""
-    if partitions := client.partitions(topic):
-        return partitions
+def existing(client: Client, topic: str, advice: str) -> Description:
+    """Describe a topic that must exist already."""
+    if found := client.describe(topic):
+        return found
     raise InputError(f"Kafka at {client.cluster.bootstrap} has no topic {topic!r}. {advice}")

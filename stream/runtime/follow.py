@@ -10,7 +10,7 @@ import msgspec
 
 from detectors.alerts.alert import Alert
 from stream.kafka.client import Client
-from stream.kafka.topics import OwnTopics, existing_partitions
+from stream.kafka.topics import OwnTopics, existing
 
 _log = logging.getLogger(__name__)
 _POLL_S = 0.2
@@ -19,9 +19,9 @@ _POLL_S = 0.2
 def follow(client: Client, name: str, stop: Event, *, until_end: bool) -> Iterator[Alert]:
     """Give the retained alerts, and then new ones as they come. It commits nothing."""
     topic = OwnTopics.of(name).alerts.name
-    partitions = existing_partitions(
+    partitions = existing(
         client, topic, "`oddedge run` creates it; check that --name is the same for both"
-    )
+    ).partitions
     end = client.offsets(topic, partitions, end=True)
     with closing(client.consumer(topic, name)) as consumer:
         consumer.assign(client.offsets(topic, partitions, end=False))

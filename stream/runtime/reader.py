@@ -1,20 +1,17 @@
 """The input topic as edges in order, with an account of every other record."""
 
 import logging
-import time
 from dataclasses import dataclass
-from typing import Any
 
 import polars as pl
 
 from stream.ingest.fields import Fields
-from stream.ingest.json_records import JsonDecoder, objects
+from stream.ingest.json_records import JsonDecoder
 from stream.kafka.client import Client, Consumer, Offsets
 from stream.runtime.merge import Merger
 
 _log = logging.getLogger(__name__)
-_POLL_S = 0.25
-_SAMPLED_RECORDS, _TELLING_RECORDS = 500, 3
+POLL_S = 0.25
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,7 +71,7 @@ class Reader:
         """Poll once."""
         rejected: list[Reject] = []
         skipped = 0
-        for records in self._consumer.poll(_POLL_S):
+        for records in self._consumer.poll(POLL_S):
             partition = records.partition
             if not self._follows:
                 records = records.before(self._end[partition])
@@ -100,9 +97,8 @@ class Reader:
         self._consumer.pause({*self._merger.full, *finished})
         return Intake(released, rejected, skipped)
 
-    def look_ahead(self, client: Client) -> None:
+    def look_ahead(self, client: Client, partitions: list[int]) -> None:
         """Ask where the topic now ends, and take up any partition that has been added."""
-        partitions = client.partitions(self._topic) or list(self._end)
         end = client.offsets(self._topic, partitions, end=True)
         if not self._follows:
             return
@@ -111,22 +107,3 @@ class Reader:
             self._positions |= client.offsets(self._topic, added, end=False)
             self._consumer.assign(self._positions)
         self._end |= end
-
-
-def sample(
-    consumer: Consumer, first: Offsets, end: Offsets, timeout_s: float
-) -> list[dict[str, Any]]:
-    """Some of the oldest and newest JSON objects in a topic, if it has enough to judge by."""
-    found: list[dict[str, Any]] = []
-    newest = {each: max(end[each] - _SAMPLED_RECORDS, at) for each, at in first.items()}
-    for start in [first] if newest == first else [first, newest]:
-        consumer.assign(start)
-        values: list[bytes | None] = []
-        deadline = time.monotonic() + timeout_s
-        while len(values) < _SAMPLED_RECORDS and time.monotonic() < deadline:
-            if all(at >= end[each] for each, at in consumer.positions().items()):
-                break
-            for records in consumer.poll(_POLL_S):
-                values += records.values[:_SAMPLED_RECORDS]
-        found += objects(values)
-    return found if len(found) >= _TELLING_RECORDS else []

@@ -11,12 +11,13 @@ from threading import Event
 
 from detectors.alerts.alert import Alert
 from detectors.alerts.suspects import QUIET_S
-from stream.errors import SettingsError, UnreachableError
+from stream.errors import ClusterError, InputError, SettingsError, UnreachableError
 from stream.ingest.edges import to_batch
 from stream.ingest.fields import Fields
 from stream.kafka.client import Client, Offsets
-from stream.kafka.topics import OwnTopics, existing_partitions
-from stream.runtime.reader import Intake, Reader, sample
+from stream.kafka.topics import OwnTopics, existing
+from stream.runtime.mapping import MappingCheck
+from stream.runtime.reader import Intake, Reader
 from stream.runtime.setup import build_pipeline, detector_options
 from stream.runtime.sinks import Sinks
 from stream.serve.endpoints import Endpoints
@@ -39,15 +40,16 @@ class Service:
         detector_options(settings)
         self._settings, self._topic, self._fields = settings, topic, Fields.of(settings)
         self._client, self._endpoints = client, endpoints
+        self._mapping = MappingCheck(settings)
         self._metrics = Metrics(endpoints.registry)
-        partitions = existing_partitions(
+        self._topic_id, partitions = existing(
             client, topic, "Check --input, or create it; `oddedge publish` does"
         )
         self._first = client.offsets(topic, partitions, end=False)
         self._end = client.offsets(topic, partitions, end=True)
         with ExitStack() as stack:
             self._consumer = stack.enter_context(closing(client.consumer(topic, settings.name)))
-            self._check_fields()
+            self._mapping.sample(self._consumer, self._first, self._end)
             self._committed = self._resume_at(self._consumer.committed(partitions))
             self._sinks = stack.enter_context(closing(Sinks(client, settings)))
             self._pipeline = build_pipeline(settings)
@@ -62,17 +64,6 @@ class Service:
                 self._rebuild(stop)
             if not stop.is_set():
                 self._serve(stop)
-
-    def _check_fields(self) -> None:
-        """Stop if no sampled event has a mapped field: all would be rejected, and passed over."""
-        events = sample(self._consumer, self._first, self._end, self._settings.connect_timeout_s)
-        if not events:
-            return
-        seen = {name: None for event in events for name in event}
-        named = "time" in self._settings.model_fields_set
-        self._fields.require(seen, f"the topic {self._topic}", optional=() if named else ["time"])
-        if self._settings.time not in seen:
-            _log.warning("Events have no field 'time', so Kafka's timestamps stand in. See --time")
 
     def _resume_at(self, committed: Offsets) -> Offsets:
         start = dict(self._first)
@@ -128,9 +119,10 @@ class Service:
         self._endpoints.unready = "stopping"
         self._publish(self._pipeline.close_incidents())
         self._commit(reader)
-        _log.info("Stopped, with every result published and its offset committed")
+        _log.info("Stopped, with every result published")
 
     def _take(self, intake: Intake) -> None:
+        self._mapping.watch(intake)
         self._sinks.rejected(intake.rejected)
         self._metrics.count("rejected", len(intake.rejected))
         self._metrics.count("skipped", intake.skipped)
@@ -149,15 +141,29 @@ class Service:
 
     def _commit(self, reader: Reader) -> None:
         self._sinks.flush()
-        if (offsets := reader.offsets) != self._committed:
+        if (offsets := reader.offsets) != self._committed and not self._mapping.in_doubt:
             self._consumer.commit(offsets)
             self._committed = offsets
+
+    def _look_ahead(self, reader: Reader) -> None:
+        try:
+            found = self._client.describe(self._topic)
+            if found and found.id == self._topic_id:
+                reader.look_ahead(self._client, found.partitions)
+                return
+        except ClusterError as error:
+            # A broker that is starting up refuses in many ways, none of which lasts.
+            raise UnreachableError(str(error)) from error
+        raise InputError(
+            f"the topic {self._topic} has been deleted. Once it exists again, start the service "
+            "again, and it will read the new topic from its beginning"
+        )
 
     def _check_in(self, reader: Reader) -> None:
         """Commit, and see how things stand. While Kafka is away the service waits, unready."""
         try:
+            self._look_ahead(reader)
             self._commit(reader)
-            reader.look_ahead(self._client)
         except UnreachableError as error:
             if not self._endpoints.unready:
                 _log.warning("%s. Waiting for it", error)

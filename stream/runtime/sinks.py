@@ -26,11 +26,10 @@ class Sinks:
     def __init__(self, client: Client, settings: Settings) -> None:
         self._settings = settings
         self.topics = OwnTopics.of(settings.name)
-        self.topics.alerts.ensure(client)
-        self.topics.rejected.ensure(client)
-        if settings.scores:
-            self.topics.scores.ensure(client)
-        self._producer = client.producer()
+        used = [self.topics.alerts, self.topics.rejected] + [self.topics.scores] * settings.scores
+        for topic in used:
+            topic.ensure(client)
+        self._producer = client.producer(*(topic.name for topic in used))
         self._warned_at = -math.inf
 
     def alerts(self, alerts: list[Alert]) -> None:

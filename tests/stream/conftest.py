@@ -64,7 +64,7 @@ class Kafka:
         until(lambda: self.client.partitions(self.input))
 
     def send(self, values, keys=None):
-        with closing(self.client.producer()) as producer:
+        with closing(self.client.producer(self.input)) as producer:
             producer.send(self.input, values, keys)
             producer.flush()
 

@@ -6,7 +6,8 @@ import pytest
 from confluent_kafka.admin import AdminClient, ConfigResource
 from kafka.partitioner.default import murmur2
 
-from stream.errors import ClusterError
+from stream.errors import ClusterError, UnreachableError
+from stream.kafka.client import Cluster, connect
 from stream.kafka.topics import Topic
 from tests.support.commands import until
 
@@ -57,3 +58,25 @@ def test_a_refused_record_is_an_error(kafka):
     until(lambda: kafka.client.partitions(kafka.input))
     with pytest.raises(ClusterError, match="failed to take records"):
         kafka.send([b"x" * 1000])
+
+
+@pytest.mark.parametrize("codec", ["gzip", "snappy", "lz4", "zstd"])
+def test_compressed_records_are_read(kafka, codec):
+    kafka.client.create_topic(kafka.input, {"compression.type": codec})
+    until(lambda: kafka.client.partitions(kafka.input))
+    kafka.send([b"x" * 500] * 3)
+    assert [v for records in kafka.polls(kafka.input) for v in records.values] == [b"x" * 500] * 3
+
+
+def test_undelivered_records_are_reported_and_closing_does_not_wait(
+    fragile_kafka, own_broker, client_name
+):
+    fragile_kafka.create()
+    with (
+        closing(connect(client_name, Cluster(own_broker.address, 3))) as client,
+        closing(client.producer(fragile_kafka.input)) as producer,
+    ):
+        own_broker.stop()
+        producer.send(fragile_kafka.input, [b"x"])
+        with pytest.raises(UnreachableError, match="when asked to take records"):
+            producer.flush()

@@ -224,3 +224,33 @@ def test_a_wrong_mapping_stops_at_start_and_loses_nothing(kafka):
     assert "has no field 'src'. Its fields are: 'from', 'dst', 'time'" in line
     oddedge("run", *kafka.run_flags, *SKETCH, *TO_THE_END, "--src", "from")
     assert len(kafka.output("scores")) == 10
+
+
+def test_a_wrong_mapping_on_a_topic_that_fills_later_loses_nothing(kafka):
+    kafka.create()
+    wrong = EVENT.replace(b"src", b"from")
+    with service(*kafka.run_flags, *SKETCH) as running:
+        kafka.send([wrong] * 2)
+        running.wait_for(2)
+        kafka.send([wrong] * 48)
+        assert "has no field 'src'" in running.failure()
+    oddedge("run", *kafka.run_flags, *SKETCH, *TO_THE_END, "--src", "from")
+    assert len(kafka.output("scores")) == 50
+
+
+def test_a_deleted_input_stops_the_service(kafka):
+    kafka.create()
+    with service(*kafka.run_flags, *SKETCH) as running:
+        admin = AdminClient({"bootstrap.servers": kafka.bootstrap})
+        admin.delete_topics([kafka.input])[kafka.input].result()
+        kafka.create()
+        assert f"the topic {kafka.input} has been deleted" in running.failure()
+
+
+def test_publish_keeps_names_ids_and_numbers(kafka, tmp_path):
+    (tmp_path / "in.csv").write_text("from,dst,time,amount,port,zip,secret\n007,7,1,12.5,22,01,x\n")
+    flags = ["--topic", kafka.input, "--src", "from", "--attrs", "amount,port,zip"]
+    oddedge("publish", tmp_path / "in.csv", *flags, *kafka.flags)
+    (records,) = kafka.polls(kafka.input)
+    event = {"from": "007", "dst": "7", "time": 1, "amount": 12.5, "port": 22, "zip": "01"}
+    assert [json.loads(value) for value in records.values] == [event]

@@ -65,6 +65,12 @@ class Running:
     def wait_for(self, records):
         until(lambda: self.log() and self.metric("oddedge_events_total") >= records)
 
+    def failure(self):
+        """Wait for it to stop by itself, and give its last line."""
+        assert self.process.wait(60) == 1
+        assert "Traceback" not in self._log.read_text()
+        return self._log.read_text().splitlines()[-1]
+
     def stop(self):
         self.process.terminate()
         assert self.process.wait(30) == 0, self._log.read_text()
