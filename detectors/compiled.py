@@ -26,6 +26,11 @@ def kernel(function: _Function) -> _Function:
     return cast(_Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
 
 
+def inlined(function: _Function) -> _Function:
+    """A kernel's helper, compiled into its caller so that arrays cost nothing to pass."""
+    return cast(_Function, numba.njit(inline="always")(function))
+
+
 @kernel
 def mix(value: np.uint64) -> np.uint64:
     """Scramble 64 bits, one to one (the SplitMix64 finaliser)."""

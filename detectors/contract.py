@@ -4,11 +4,14 @@ import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
+from detectors.alerts.alert import Reason
 from detectors.compiled import Doubles
 from detectors.errors import InvalidOptionError
 from detectors.graph.batch import EdgeBatch
 from detectors.graph.snapshots import MAX_EVENTS
 from detectors.state import Stateful
+
+EXPLAINED_EDGES = 10_000
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -74,12 +77,22 @@ class EdgeDetector(Stateful, ABC):
     finite, and higher is odder. State is bounded.
     """
 
+    version = "1"
+    """Names the model behind the scores. Alerts carry it."""
+
+    tail: tuple[tuple[float, float], ...] = ()
+    """If scores mean the same on every stream: some, each with the most that its p-value may be."""
+
     def __init__(self, options: Options | None = None) -> None:
         self.options = options or Options()
 
     @abstractmethod
     def score_and_learn(self, batch: EdgeBatch) -> Doubles:
         """Give one score for each edge. The batch is left as it was."""
+
+    def explain(self, row: int) -> list[Reason]:
+        """Say what moved the score of a row, among the last 10,000 of the latest batch."""
+        return []
 
     @abstractmethod
     def status(self) -> Status:

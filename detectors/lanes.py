@@ -6,6 +6,7 @@ instructions on any processor. Each lane is rounded as a scalar would be. These 
 only inside kernels, and check no bounds.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -19,6 +20,7 @@ LANES = 8
 
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 _INTEGERS = ir.VectorType(ir.IntType(32), LANES)
+_SHORTS = ir.VectorType(ir.IntType(16), LANES)
 
 
 class _LanesType(types.Type):  # type: ignore[misc]
@@ -39,26 +41,43 @@ register_model(_LanesType)(_LanesModel)
 
 def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     data = context.make_array(signature.args[0])(context, builder, args[0]).data
-    return builder.bitcast(builder.gep(data, [args[1]]), _VECTOR.as_pointer())
+    vector = _VECTOR if signature.args[0].dtype == types.float32 else _SHORTS
+    return builder.bitcast(builder.gep(data, [args[1]]), vector.as_pointer())
 
 
 def _is_dense(array: Any) -> bool:
-    return isinstance(array, types.Array) and array.dtype == types.float32 and array.layout == "C"
+    kinds = types.float32, types.int16
+    return isinstance(array, types.Array) and array.dtype in kinds and array.layout == "C"
 
 
 def _load(_: Any, array: Any, at: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_address(context, builder, signature, args), align=4)
+        value = builder.load(_address(context, builder, signature, args), align=2)
+        return value if array.dtype == types.float32 else builder.sitofp(value, _VECTOR)
 
     return (_lanes(array, types.intp), emit) if _is_dense(array) else None
 
 
 def _store(_: Any, array: Any, at: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        builder.store(args[2], _address(context, builder, signature, args), align=4)
+        stored = args[2]
+        if array.dtype == types.int16:
+            stored = builder.fptosi(_call(builder, "rint", stored), _SHORTS)
+        builder.store(stored, _address(context, builder, signature, args), align=2)
         return context.get_dummy_value()
 
     return (types.void(array, types.intp, _lanes), emit) if _is_dense(array) else None
+
+
+def _total(_: Any, a: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        (value,) = args
+        for step in (4, 2, 1):
+            partners = _INTEGERS([lane ^ step for lane in range(LANES)])
+            value = builder.fadd(value, builder.shuffle_vector(value, value, partners))
+        return builder.extract_element(value, ir.IntType(32)(0))
+
+    return types.float32(_lanes), emit
 
 
 def _splat(_: Any, value: Any) -> Any:
@@ -98,7 +117,7 @@ def _multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
 
 
 load = intrinsic(_load)
-"""``load(array, at)``: the values from a flat position in a C-ordered float32 array."""
+"""``load(array, at)``: the values from a flat position in a C-ordered float32 or int16 array."""
 
 store = intrinsic(_store)
 """``store(array, at, lanes)``: the reverse."""
@@ -109,7 +128,39 @@ splat = intrinsic(_splat)
 multiply_add = intrinsic(_multiply_add)
 """``multiply_add(a, b, c)``: ``a * b + c``, in one step where the processor has one."""
 
+total = intrinsic(_total)
+"""``total(lanes)``: their sum, as a number."""
+
 sqrt = _unary(lambda builder, a: _call(builder, "sqrt", a))
+maximum = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+
+
+def _each(value: float) -> Any:
+    return _VECTOR([value] * LANES)
+
+
+def _rough_log2(builder: Any, a: Any) -> Any:
+    bits = builder.sitofp(builder.bitcast(a, _INTEGERS), _VECTOR)
+    return _call(builder, "fmuladd", bits, _each(2.0**-23), _each(-127))
+
+
+def _halved(builder: Any, times: Any) -> Any:
+    times = builder.select(builder.fcmp_ordered("<", times, _each(40)), times, _each(40))
+    whole = _call(builder, "rint", times)
+    rest, series = builder.fsub(whole, times), _each(0)
+    for power in reversed(range(6)):
+        term = _each(math.log(2) ** power / math.factorial(power))
+        series = _call(builder, "fmuladd", series, rest, term)
+    exponent = builder.sub(_INTEGERS([127] * LANES), builder.fptosi(whole, _INTEGERS))
+    scale = builder.bitcast(builder.shl(exponent, _INTEGERS([23] * LANES)), _VECTOR)
+    return builder.fmul(series, scale)
+
+
+rough_log2 = _unary(_rough_log2)
+"""``log2`` of positive values: exact at powers of two, and straight between them."""
+
+halved = _unary(_halved)
+"""``halved(times)``: ``0.5 ** times``, for ``times`` from 0 up, and no less than ``0.5 ** 40``."""
 
 
 def _give_operator(symbol: Callable[..., Any], build: Callable[..., Any]) -> None:

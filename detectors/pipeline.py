@@ -6,6 +6,7 @@ import numpy as np
 
 from detectors import registry
 from detectors.alerts.alert import Alert
+from detectors.alerts.budget import DEFAULT_PER_DAY, Budget
 from detectors.alerts.calibration import FLAG_P, Calibrator
 from detectors.alerts.incidents import Incidents
 from detectors.compiled import Doubles, Flags
@@ -35,6 +36,8 @@ class Pipeline(Stateful):
     ----------
     detector
         A name from the catalogue, or a detector that you have built.
+    incidents_per_day
+        About how many may open in a day of event time. Overwhelming ones always do.
 
     Examples
     --------
@@ -46,11 +49,21 @@ class Pipeline(Stateful):
 
     saved = ("_detector", "_blocks", "_calibrator", "_incidents")
 
-    def __init__(self, detector: str | EdgeDetector = registry.DEFAULT) -> None:
+    def __init__(
+        self,
+        detector: str | EdgeDetector = registry.DEFAULT,
+        *,
+        incidents_per_day: float = DEFAULT_PER_DAY,
+    ) -> None:
         self._detector = registry.create(detector) if isinstance(detector, str) else detector
         self._blocks = SnapshotCutter()
-        self._calibrator = Calibrator()
-        self._incidents = Incidents(registry.name_of(self._detector))
+        self._calibrator = Calibrator(self._detector.tail)
+        self._incidents = Incidents(self._detector, Budget(incidents_per_day))
+
+    @property
+    def model_version(self) -> str:
+        """Names the model behind the scores."""
+        return self._detector.version
 
     @property
     def open_incidents(self) -> int:
@@ -70,11 +83,13 @@ class Pipeline(Stateful):
         for rows, closes in self._blocks.split(batch.time):
             edges = batch[rows]
             score[rows] = self._detector.score_and_learn(edges)
-            p_value[rows] = self._calibrator.p_values(edges, score[rows])
+            p_value[rows] = self._calibrator.p_values(score[rows])
             warm = self._calibrator.warmup == 1
-            flagged[rows] = warm & (p_value[rows] < FLAG_P)
             trusted_p = p_value[rows] if warm else np.ones(len(edges))
-            alerts += self._incidents.track(edges, score[rows], trusted_p, flagged[rows])
+            caused, continuing = self._incidents.track(edges, score[rows], trusted_p)
+            flagged[rows] = (trusted_p < FLAG_P) | continuing
+            self._calibrator.add(edges, score[rows], continuing)
+            alerts += caused
             if closes:
                 self._calibrator.close_block(trusted=self._detector.status().warmup == 1)
         return Results(score, p_value, flagged, alerts)

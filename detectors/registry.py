@@ -21,11 +21,16 @@ class Entry:
     needs: tuple[str, ...] = ()
 
 
-DEFAULT = "addgraph"
+DEFAULT = "oddgraph"
 
 CATALOGUE = {
     entry.name: entry
     for entry in (
+        Entry(
+            "oddgraph",
+            "detectors.methods.oddgraph:OddGraph",
+            "Unlikely contacts, scans, rings, floods and odd attributes, with reasons",
+        ),
         Entry(
             "addgraph",
             "detectors.methods.addgraph:AddGraph",

@@ -7,6 +7,8 @@ import msgspec
 SCHEMA_VERSION = 1
 
 AlertStatus = Literal["opened", "updated", "closed", "merged"]
+Shape = Literal["edge", "node", "fan_out", "fan_in", "dense_group", "path", "snapshot"]
+Severity = Literal["low", "medium", "high", "critical"]
 
 
 class Party(msgspec.Struct, kw_only=True):
@@ -18,6 +20,25 @@ class Party(msgspec.Struct, kw_only=True):
     peers: int
 
 
+class Reason(msgspec.Struct, kw_only=True, frozen=True):
+    """Something that raised a score, with what was observed and, where it is known, the usual."""
+
+    code: Literal[
+        "new_targets",
+        "new_sources",
+        "strangers",
+        "newcomer",
+        "dormant",
+        "surge",
+        "odd_number",
+        "rare_value",
+    ]
+    node: str
+    text: str
+    observed: float
+    usual: float | None
+
+
 class Alert(msgspec.Struct, kw_only=True, frozen=True):
     """An incident as it now stands. A higher ``sequence`` replaces a lower one of the same id."""
 
@@ -27,37 +48,32 @@ class Alert(msgspec.Struct, kw_only=True, frozen=True):
     status: AlertStatus
     merged_into: str | None
     detector: str
+    model_version: str
+    shape: Shape
+    severity: Severity
     summary: str
     first_time: float
     last_time: float
     edges: int
     evidence: float
     nodes: list[Party]
+    reasons: list[Reason]
     samples: list[dict[str, Any]]
 
 
-def summarise(nodes: list[Party], edges: int, duration_s: float) -> str:
-    """Say in one line what happened, by the main node's part in it.
-
-    Examples
-    --------
-    >>> summarise([Party(id="10.0.0.5", role="src", edges=215, peers=212)], 215, 180)
-    '10.0.0.5 sent 215 odd edges to 212 peers in 3 min'
-    """
-    main = nodes[0]
-    verb, side = ("sent", "to") if main.role == "src" else ("received", "from")
-    line = f"{main.id} {verb} {_some(main.edges, 'odd edge')} {side} {_some(main.peers, 'peer')}"
-    if edges > main.edges:
-        line += f", and linked nodes had {edges - main.edges:,} more,"
-    return f"{line} in {_duration(duration_s)}"
+def json_schema() -> dict[str, Any]:
+    """The JSON Schema of an alert."""
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema"} | msgspec.json.schema(Alert)
 
 
-def _some(count: int, noun: str) -> str:
+def some(count: int, noun: str) -> str:
+    """A count with its noun."""
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-def _duration(seconds: float) -> str:
+def duration(seconds: float) -> str:
+    """A span of time, in the unit that a person would use."""
     for unit, length in (("days", 86_400), ("h", 3600), ("min", 60)):
         if seconds >= 2 * length:
             return f"{seconds / length:.0f} {unit}"
-    return f"{seconds:.0f} s" if seconds >= 1 else "under a second"
+    return f"{seconds:.0f} s" if seconds >= 1 else f"{seconds * 1000:.0f} ms"

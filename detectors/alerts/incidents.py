@@ -6,25 +6,31 @@ from typing import Any
 
 import msgspec
 
-from detectors.alerts.alert import Alert, AlertStatus, Party, summarise
+from detectors import registry
+from detectors.alerts.alert import Alert, AlertStatus, Party, Reason
+from detectors.alerts.budget import Budget
 from detectors.alerts.journal import Journal
+from detectors.alerts.shapes import severity, shape, summarise
 from detectors.alerts.suspects import ENDED, RAISED, Suspects
 from detectors.compiled import Doubles, Flags, Records
+from detectors.contract import EdgeDetector
 from detectors.graph.batch import EdgeBatch
 from detectors.graph.clock import US
 from detectors.state import State, Stateful, packed
 
-_SAMPLES, _NODES = 10, 10
+_SAMPLES, _NODES, _REASONS = 10, 10, 5
 _UPDATE_GROWTH, _UPDATE_S = 4, 3600
 
 
 class _Incident(msgspec.Struct, kw_only=True):
     first_time: float
     last_time: float
-    suspects: int = 0
+    suspects: int = 1
+    raised: int = 1
     edges: int = 0
     evidence: float = 0.0
     nodes: list[Party] = []
+    reasons: list[Reason] = []
     samples: list[dict[str, Any]] = []
     sequence: int = 0
     told_edges: int = 0
@@ -35,6 +41,12 @@ class _Incident(msgspec.Struct, kw_only=True):
         self.nodes = sorted(latest.values(), key=lambda node: -node.edges)[:_NODES]
         samples = self.samples + [sample for sample in samples if sample not in self.samples]
         self.samples = sorted(samples, key=lambda sample: sample["p_value"])[:_SAMPLES]
+
+    def explain(self, reasons: list[Reason]) -> None:
+        """Keep the latest reason of each sort for each node, and the main node's first."""
+        latest = {(each.code, each.node): each for each in self.reasons + reasons}
+        rank = {node.id: place for place, node in reversed(list(enumerate(self.nodes)))}
+        self.reasons = sorted(latest.values(), key=lambda r: rank.get(r.node, _NODES))[:_REASONS]
 
 
 class _Member(msgspec.Struct, kw_only=True):
@@ -51,15 +63,15 @@ class _Member(msgspec.Struct, kw_only=True):
 class Incidents(Stateful):
     """Turns calibrated edges into a few alerts.
 
-    An incident opens when a node's evidence suffices. Suspects that share a node, or an odd
-    edge, are one incident. It is updated when it has grown fourfold or after an hour, and closes
-    when all its suspects are quiet.
+    Suspects that share a node, or an odd edge, are one incident. It opens when the budget finds
+    its evidence enough, and until then is followed in silence. It is updated when it has grown
+    fourfold or after an hour, and closes when all its suspects are quiet.
     """
 
-    saved = ("_suspects", "_journal")
+    saved = ("_suspects", "_journal", "_budget")
 
-    def __init__(self, detector: str) -> None:
-        self._detector = detector
+    def __init__(self, detector: EdgeDetector, budget: Budget) -> None:
+        self._detector, self._name, self._budget = detector, registry.name_of(detector), budget
         self._suspects = Suspects()
         self._journal = Journal()
         self._open: dict[str, _Incident] = {}
@@ -67,7 +79,7 @@ class Incidents(Stateful):
 
     def __len__(self) -> int:
         """How many incidents are open."""
-        return len(self._open)
+        return sum(incident.sequence > 0 for incident in self._open.values())
 
     @property
     def event_time_s(self) -> float | None:
@@ -75,12 +87,12 @@ class Incidents(Stateful):
         return self._suspects.event_time_s
 
     def track(
-        self, batch: EdgeBatch, scores: Doubles, p_values: Doubles, flagged: Flags
-    ) -> list[Alert]:
-        """Take in edges, and give the alerts that they cause."""
-        signals, noted = self._suspects.weigh(batch, p_values, flagged)
+        self, batch: EdgeBatch, scores: Doubles, p_values: Doubles
+    ) -> tuple[list[Alert], Flags]:
+        """Take in edges. Give the alerts that they cause, and which continue an attack."""
+        signals, noted, continuing = self._suspects.weigh(batch, p_values)
         self._journal.append(batch, scores, p_values, noted)
-        return self._handle(signals)
+        return self._handle(signals), continuing
 
     def close_all(self) -> list[Alert]:
         """Close every open incident."""
@@ -128,37 +140,50 @@ class Incidents(Stateful):
         member.edges, member.evidence, member.read = edges, signal["evidence"], signal["journal"]
 
         if signal["signal"] == ENDED:
-            incident.suspects -= 1
+            incident.raised -= 1
             del self._members[node][end]
             if not self._members[node]:
                 del self._members[node]
-        if not incident.suspects:
-            yield self._alert(name, self._open.pop(name), "closed")
-        elif (
-            incident.edges >= _UPDATE_GROWTH * incident.told_edges
-            or signal["now_us"] - incident.told_us >= _UPDATE_S * US
-        ):
-            incident.told_edges, incident.told_us = incident.edges, signal["now_us"]
+        yield from self._report(name, signal, is_main=party in incident.nodes[:3])
+
+    def _report(self, name: str, signal: dict[str, Any], *, is_main: bool) -> Iterator[Alert]:
+        incident, now_us = self._open[name], signal["now_us"]
+        if not incident.raised:
+            del self._open[name]
+            if incident.sequence:
+                yield self._alert(name, incident, "closed")
+            return
+        live = signal["signal"] != ENDED
+        if not incident.sequence and not (live and self._budget.admit(incident.evidence, now_us)):
+            return
+        if live and (is_main or not incident.reasons):
+            incident.explain(self._detector.explain(signal["row"]))
+        grown = incident.edges >= _UPDATE_GROWTH * incident.told_edges
+        if grown or now_us - incident.told_us >= _UPDATE_S * US:
+            incident.told_edges, incident.told_us = incident.edges, now_us
             yield self._alert(name, incident, "updated" if incident.sequence else "opened")
 
     def _raise(self, signal: dict[str, Any], first: dict[str, Any], early_edges: int) -> None:
         node, end = signal["node"], signal["is_target"]
-        origin = f"{self._detector} {node} {signal['last_time']} {signal['last_event']}"
+        origin = f"{self._name} {node} {signal['last_time']} {signal['last_event']}"
         name = hashlib.blake2b(origin.encode(), digest_size=8).hexdigest()
-        self._open[name] = _Incident(first_time=first["time"], last_time=first["time"], suspects=1)
+        self._open[name] = _Incident(first_time=first["time"], last_time=first["time"])
         self._members.setdefault(node, {})[end] = _Member(
             incident=name, id=first["dst" if end else "src"], early_edges=early_edges, read=0
         )
 
     def _merge(self, names: set[str]) -> Iterator[Alert]:
-        """Fold incidents into the one that opened first."""
+        """Fold incidents into the oldest of those that have opened."""
         if len(names) < 2:
             return
-        name, *others = (each for each in self._open if each in names)
+        in_order = (each for each in self._open if each in names)
+        name, *others = sorted(in_order, key=lambda each: not self._open[each].sequence)
         kept = self._open[name]
         for other in others:
             gone = self._open.pop(other)
             kept.suspects += gone.suspects
+            kept.raised += gone.raised
+            kept.explain(gone.reasons)
             kept.edges += gone.edges
             kept.evidence += gone.evidence
             kept.first_time = min(kept.first_time, gone.first_time)
@@ -181,12 +206,16 @@ class Incidents(Stateful):
             sequence=incident.sequence,
             status=status,
             merged_into=into,
-            detector=self._detector,
+            detector=self._name,
+            model_version=self._detector.version,
+            shape=shape(incident.nodes, incident.edges, incident.suspects),
+            severity=severity(incident.evidence),
             summary=summarise(incident.nodes, incident.edges, duration_s),
             first_time=incident.first_time,
             last_time=incident.last_time,
             edges=incident.edges,
             evidence=round(incident.evidence, 1),
             nodes=incident.nodes,
+            reasons=incident.reasons,
             samples=incident.samples,
         )

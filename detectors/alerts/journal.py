@@ -1,16 +1,15 @@
 """The latest odd edges, kept so that an alert can quote the ones that led up to it."""
 
-from itertools import repeat
+from bisect import bisect_right
 from typing import Any
 
-import msgspec
 import numpy as np
 import pyarrow as pa
 
 from detectors.compiled import Doubles, Ints
 from detectors.graph.batch import EdgeBatch
 from detectors.graph.rows import Rows
-from detectors.state import State, Stateful, packed
+from detectors.state import State, Stateful
 
 _HORIZON = 16_384
 
@@ -23,7 +22,8 @@ class Journal(Stateful):
     def __init__(self) -> None:
         self._first = 0
         self._rows = Rows(ends=(np.uint64, (2,)), p_value=(np.float64, ()), counted=(np.bool_, ()))
-        self._edges: list[Any] = []  # each is its fields' names, followed by their values
+        self._pages: list[pa.Table] = []  # the entries' fields, as they were appended
+        self._starts: list[int] = []
 
     def append(self, batch: EdgeBatch, scores: Doubles, p_values: Doubles, noted: Ints) -> None:
         """Add the rows that :meth:`Suspects.weigh` noted."""
@@ -36,13 +36,15 @@ class Journal(Stateful):
         self._rows.append(ends=ends, p_value=p_values[rows], counted=noted < 0)
         taken = pa.array(rows)
         columns = {
-            "src": map(str, batch.src.take(taken).to_pylist()),
-            "dst": map(str, batch.dst.take(taken).to_pylist()),
-            "time": batch.time[rows].tolist(),
-            "score": scores[rows].tolist(),
-            "p_value": p_values[rows].tolist(),
-        } | {name: column.take(taken).to_pylist() for name, column in batch.tags.items()}
-        self._edges += zip(repeat(tuple(columns)), *columns.values())
+            "src": batch.src.take(taken).cast(pa.large_string()),
+            "dst": batch.dst.take(taken).cast(pa.large_string()),
+            "time": batch.time[rows],
+            "score": scores[rows],
+            "p_value": p_values[rows],
+        }
+        tags = {name: column.take(taken) for name, column in batch.tags.items()}
+        self._starts.append(self._first + self._rows.size - len(rows))
+        self._pages.append(pa.table(columns | tags | columns))
 
     def find(self, node: int, end: int, start: int, stop: int) -> Ints:
         """The entries in a range that have the node as their source (0) or target (1)."""
@@ -68,17 +70,24 @@ class Journal(Stateful):
 
     def edge(self, at: int) -> dict[str, Any]:
         """The fields of one entry that was found."""
-        names, *values = self._edges[at]
-        return dict(zip(names, values, strict=True))
+        page = bisect_right(self._starts, self._first + at) - 1
+        row = self._first + at - self._starts[page]
+        edge: dict[str, Any] = self._pages[page].slice(row, 1).to_pylist()[0]
+        return edge
 
     def state_dict(self) -> State:
-        return super().state_dict() | {"_edges": packed(self._edges)}
+        book = pa.concat_tables(self._pages or [pa.table({})], promote_options="permissive")
+        with pa.ipc.new_stream(sink := pa.BufferOutputStream(), book.schema) as writer:
+            writer.write_table(book.slice(len(book) - self._rows.size).combine_chunks())
+        return super().state_dict() | {"_pages": np.frombuffer(sink.getvalue(), np.uint8)}
 
     def load_state_dict(self, state: State) -> None:
         super().load_state_dict(state)
-        self._edges = msgspec.json.decode(state["_edges"].tobytes())
+        book = pa.ipc.open_stream(state["_pages"].tobytes()).read_all()
+        self._starts, self._pages = ([self._first], [book]) if len(book) else ([], [])
 
     def _forget(self, count: int) -> None:
         self._first += count
-        self._rows.load_state_dict({name: a[count:] for name, a in self._rows.state_dict().items()})
-        del self._edges[:count]
+        self._rows.remove_first(count)
+        gone = bisect_right(self._starts, self._first) - 1
+        del self._starts[:gone], self._pages[:gone]

@@ -10,6 +10,7 @@ Most edges may be odd during an attack, so this work is compiled, and reports to
 
 import numpy as np
 
+from detectors.alerts.budget import OVERWHELMING
 from detectors.compiled import Doubles, Flags, Ints, Keys, Records, bucket, kernel, pair_key
 from detectors.graph.batch import EdgeBatch
 from detectors.graph.clock import US, EventClock
@@ -20,10 +21,10 @@ QUIET_S = 300
 
 RAISED, GREW, ENDED = range(3)
 
-_ODD_P = 0.02
+_ODD_P, _RAISING_P = 0.02, 0.002
 _MOST_PER_EDGE = 12.0
 _ORDINARY_COST = 0.5
-_BAR = 30.0
+_BAR, _LEVEL_CAP, _CALM = 12.5, 40.0, 8.0
 _QUIET_EVENTS, _QUIET_MAX_S = 1000, 86_400
 _SWEEP_S, _HEARTBEAT_S = 10, 3600
 _BUCKETS, _WAYS, _PAIRS, _MAX_RAISED = 8192, 4, 32_768, 4096
@@ -42,10 +43,12 @@ _SUSPECT = np.dtype(
         ("last_us", "i8"),
         ("last_event", "i8"),
         ("told_edges", "i8"),
+        ("told_evidence", "f8"),
         ("told_us", "i8"),
-        ("signal", "i8"),  # this and the next two describe a signal, which is a copy of the row
+        ("signal", "i8"),  # this and the rest describe a signal, which is a copy of the row
         ("journal", "i8"),
         ("now_us", "i8"),
+        ("row", "i8"),  # of the edge that caused it
     ]
 )
 _PAIR = np.dtype([("key", "u8"), ("repeats", "i8"), ("last_us", "i8"), ("last_event", "i8")])
@@ -72,26 +75,27 @@ class Suspects(Stateful):
         """The latest event time that is believed."""
         return self._clock.latest_s
 
-    def weigh(self, batch: EdgeBatch, p_values: Doubles, flagged: Flags) -> tuple[Records, Ints]:
+    def weigh(self, batch: EdgeBatch, p_values: Doubles) -> tuple[Records, Ints, Flags]:
         """Take in edges.
 
         Returns
         -------
         signals
-            A suspect's row each time that it is raised, has doubled its edges, or has ended.
+            A suspect's row each time that it is raised, has grown markedly, or has ended.
         noted
             The rows for the journal: odd edges, less repeats at a suspect already raised. A
             row that such a suspect has counted is given as its complement, ``~row``.
+        continuing
+            Whether each edge is odd, at a suspect whose evidence is overwhelming already.
         """
         signals = np.empty(2 * len(batch) + self._totals["raised"][0], _SUSPECT)
-        count, noted = _weigh(
+        count, noted, continuing = _weigh(
             (self._keys, self._table, self._pairs, self._raised, self._totals),
             (batch.src_key, batch.dst_key, batch.time, self._clock.advance(batch.time)),
             p_values,
-            flagged,
             signals,
         )
-        return signals[:count], noted
+        return signals[:count], noted, continuing
 
     def end_all(self) -> Records:
         """Drop every suspect, and give the last signals of those that were raised."""
@@ -155,7 +159,7 @@ def _count_repeat(pairs: Records, totals: Records, key: np.uint64) -> int:
 def _tell(table: Records, at: int, signal: int, totals: Records, signals: Records, n: int) -> int:
     row = table[at]
     row.signal, row.journal, row.now_us = signal, totals[0].journal, totals[0].now_us
-    row.told_edges, row.told_us = row.edges, row.now_us
+    row.told_edges, row.told_evidence, row.told_us = row.edges, row.evidence, row.now_us
     signals[n] = row
     return n + 1
 
@@ -180,13 +184,13 @@ def _weigh(
     tables: _Tables,
     edges: tuple[Keys, Keys, Doubles, Ints],
     p_values: Doubles,
-    flagged: Flags,
     signals: Records,
-) -> tuple[int, Ints]:
+) -> tuple[int, Ints, Flags]:
     keys, table, pairs, raised, totals = tables
     src, dst, time, elapsed = edges
     total = totals[0]
     noted = np.empty(len(src), np.int64)
+    continuing = np.zeros(len(src), np.bool_)
     count = notes = 0
     for i in range(len(src)):
         total.events, total.now_us = total.events + 1, elapsed[i]
@@ -203,9 +207,9 @@ def _weigh(
                         keys[at] = 0
             continue
 
-        # A pair's repeats are not fresh evidence: the k-th counts for a k-th.
+        # A pair's repeats are not fresh evidence: each counts for less than the last.
         repeats = _count_repeat(pairs, totals, pair_key(src[i], dst[i]))
-        weight = min(np.log(_ODD_P / p_values[i]), _MOST_PER_EDGE) / repeats
+        weight = min(np.log(_ODD_P / p_values[i]), _MOST_PER_EDGE) / repeats**0.7
         # A raised end explains the edge, which then says nothing against the other.
         owner = -1
         for end in (1, 0):
@@ -213,15 +217,16 @@ def _weigh(
                 owner = end
         tell, signal = -1, GREW
         for end in range(2):
-            if owner not in (-1, end) or tell >= 0:
+            if owner not in (-1, end):
                 continue
             at = _enter(keys, table, totals, ends[end], _find(keys, ends[end]))
             if at < 0:
                 continue
             row = table[at]
             row.node, row.is_target = dst[i] if end else src[i], end
-            row.level = min(row.level + weight, 2 * _BAR)
-            if row.raised and row.level < _BAR / 2:
+            continuing[i] |= row.evidence >= OVERWHELMING
+            row.level = min(row.level + weight, _LEVEL_CAP)
+            if row.raised and row.level < _CALM:
                 continue  # it has calmed down, and this is its usual share of odd edges
             row.evidence += weight
             row.edges += row.raised
@@ -229,15 +234,20 @@ def _weigh(
             row.last_time, row.last_us, row.last_event = time[i], total.now_us, total.events
             if row.raised:
                 overdue = total.now_us - row.told_us >= _HEARTBEAT_S * US
-                tell = at if row.edges >= max(2 * row.told_edges, 8) or overdue else -1
-            elif row.level >= _BAR and flagged[i] and total.raised < _MAX_RAISED:
-                row.raised, raised[total.raised] = 1, at
-                total.raised += 1
+                grown = row.edges >= max(2 * row.told_edges, 8)
+                tell = at if grown or overdue or row.evidence >= 1.5 * row.told_evidence else -1
+            elif row.level >= _BAR and (tell < 0 or row.level > table[tell].level):
                 tell, signal = at, RAISED
+        if signal == RAISED and p_values[i] < _RAISING_P and total.raised < _MAX_RAISED:
+            table[tell].raised, raised[total.raised] = 1, tell
+            total.raised += 1
+        elif signal == RAISED:
+            tell = -1
         if owner < 0 or repeats == 1:
             noted[notes] = i if owner < 0 else ~i
             notes += 1
             total.journal += 1
         if tell >= 0:
+            table[tell].row = i
             count = _tell(table, tell, signal, totals, signals, count)
-    return count, noted[:notes]
+    return count, noted[:notes], continuing

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from detectors.compiled import Floats, Ints, kernel
-from detectors.graph.nodes import NodeTable
 from detectors.graph.rows import Column
+from detectors.graph.table import Table
 from detectors.lanes import LANES, load, splat, sqrt, store
 
 HALF_LIVES = 8.0 * 4.0 ** np.arange(LANES)
@@ -27,7 +27,7 @@ _FINE, _COARSE = (
 )
 
 
-def observe(nodes: NodeTable, slots: Ints, first_event: int) -> Floats:
+def observe(nodes: Table, slots: Ints, first_event: int) -> Floats:
     """Read the features of each edge's nodes as they were just before it, and count the edge.
 
     Parameters
@@ -44,7 +44,7 @@ def observe(nodes: NodeTable, slots: Ints, first_event: int) -> Floats:
     return _observe(nodes["activity"], nodes["last_event"], slots, first_event, _FINE, _COARSE)
 
 
-def worth(nodes: NodeTable, event: int) -> Floats:
+def worth(nodes: Table, event: int) -> Floats:
     """The log of each node's edges over the longest horizon: what is lost by forgetting it."""
     counts = nodes["activity"][:, LANES - 1] + nodes["activity"][:, -1]
     faded: Floats = np.log2(counts) - (event - nodes["last_event"]) / HALF_LIVES[-1]

@@ -41,7 +41,7 @@ class Rows(Stateful):
         return self._columns[name]
 
     def append(self, **columns: NDArray[Any]) -> None:
-        """Add rows at the end."""
+        """Add rows at the end. Columns that are not given are zero."""
         for name, values in columns.items():
             self.reserve(name, len(values))[self.size : self.size + len(values)] = values
         self.size += len(values)
@@ -54,6 +54,12 @@ class Rows(Stateful):
         for column in self._columns.values():
             column[holes] = column[movers]
         self.truncate(size)
+
+    def remove_first(self, count: int) -> None:
+        """Drop the oldest rows, and keep the order of the rest."""
+        for column in self._columns.values():
+            column[: self.size - count] = column[count : self.size]
+        self.truncate(self.size - count)
 
     def truncate(self, size: int) -> None:
         """Keep only the first rows."""

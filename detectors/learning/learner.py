@@ -40,13 +40,14 @@ class Learner(Stateful):
 
     def __init__(self, network: nn.Module, *, rate: float, penalty: float) -> None:
         self.loss = math.nan
-        self._network = network
+        self._network, self._rate = network, rate
         self._optimiser = torch.optim.Adam(
             network.parameters(), lr=rate, weight_decay=2 * penalty, fused=True
         )
 
-    def step(self, loss: Tensor) -> None:
-        """Take one step down the loss."""
+    def step(self, loss: Tensor, *, pace: float = 1) -> None:
+        """Take one step down the loss, at a share of the usual rate."""
+        self._optimiser.param_groups[0]["lr"] = self._rate * pace
         self._optimiser.zero_grad()
         loss.backward()
         self._optimiser.step()

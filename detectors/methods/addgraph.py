@@ -16,9 +16,9 @@ from detectors.contract import EdgeDetector, Options, Status
 from detectors.features import activity
 from detectors.features.signatures import signatures
 from detectors.graph.batch import EdgeBatch
-from detectors.graph.nodes import NodeTable
 from detectors.graph.rows import Rows
 from detectors.graph.snapshots import Snapshot, SnapshotCutter
+from detectors.graph.table import Table
 from detectors.learning.learner import Learner, repeatable, seeded
 from detectors.learning.negatives import corrupt, draw_strangers, margin_loss
 from detectors.nn.attention import WindowAttention
@@ -72,7 +72,7 @@ class AddGraph(EdgeDetector):
         self._cutter = SnapshotCutter(
             events=self.options.snapshot_events, span_s=self.options.snapshot_s
         )
-        self._nodes = NodeTable(
+        self._nodes = Table(
             state=(np.float32, (_WIDTH,)),
             earlier=(np.float32, (_WINDOW - 1, _WIDTH)),
             **activity.COLUMNS,
@@ -126,7 +126,7 @@ class AddGraph(EdgeDetector):
 
     def _arrive(self, src_key: Keys, dst_key: Keys) -> Floats:
         nodes, known = self._nodes, self._nodes.size
-        src, dst = nodes.slots(src_key, dst_key)
+        src, dst = nodes.slots(np.stack([src_key, dst_key], axis=1)).T.copy()
         if nodes.size > known:
             start = _SIGNATURE_AMPLITUDE * signatures(nodes["key"][known:], _WIDTH)
             nodes["state"][known:], nodes["earlier"][known:] = start, start[:, None]

@@ -37,7 +37,10 @@ class GcnGruCell(nn.Module):
 
     def forward(self, x: Tensor, edge_index: Tensor, edge_weight: Tensor, h: Tensor) -> Tensor:
         """Give new states from the inputs ``x`` and the short-term states ``h``."""
-        edge_index, edge_weight = gcn_norm(edge_index, edge_weight, len(x))
+        # A snapshot has no self-loops, so adding them needs none of gcn_norm's searching.
+        edge_index = torch.cat([edge_index, torch.arange(len(x)).expand(2, -1)], dim=1)
+        edge_weight = torch.cat([edge_weight, torch.ones(len(x))])
+        edge_index, edge_weight = gcn_norm(edge_index, edge_weight, len(x), add_self_loops=False)
         for convolution in self.convolutions:
             x = torch.relu(convolution(x, edge_index, edge_weight))
         update, reset = torch.sigmoid(self.gates(torch.cat([x, h], dim=1))).chunk(2, dim=1)

@@ -2,10 +2,8 @@
 
 A BLAS picks its order of summation by the size of the batch, which moves the last bits. Online
 learning and thresholds blow such differences up, so layers that score edges on arrival use this
-product. Gradients are taken on whole snapshots, where the ordinary one is safe.
+product. Gradients are taken on blocks that the data cuts, where the ordinary one is safe.
 """
-
-from typing import Any
 
 import numpy as np
 import torch
@@ -18,9 +16,9 @@ from detectors.lanes import LANES, load, multiply_add, splat, store
 def exact_matmul(rows: Tensor, weight: Tensor) -> Tensor:
     """``rows @ weight`` for float32 matrices on the CPU, with a multiple of 16 outputs."""
     if torch.is_grad_enabled():
-        product: Tensor = _ExactMatmul.apply(rows, weight)
-        return product
-    return _product(rows, weight)
+        return rows @ weight
+    left, right = (np.ascontiguousarray(each.numpy(force=True)) for each in (rows, weight))
+    return torch.from_numpy(_matmul(left, right))
 
 
 def exact_sum(rows: Tensor) -> Tensor:
@@ -29,24 +27,6 @@ def exact_sum(rows: Tensor) -> Tensor:
         left, right = rows.chunk(2, dim=-1)
         rows = left + right
     return rows[..., 0]
-
-
-def _product(rows: Tensor, weight: Tensor) -> Tensor:
-    left, right = (np.ascontiguousarray(each.numpy(force=True)) for each in (rows, weight))
-    return torch.from_numpy(_matmul(left, right))
-
-
-class _ExactMatmul(torch.autograd.Function):
-    @staticmethod
-    def forward(context: Any, rows: Tensor, weight: Tensor) -> Tensor:
-        context.save_for_backward(rows, weight)
-        return _product(rows, weight)
-
-    @staticmethod
-    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, Tensor | None]:
-        (rows, weight), (gradient,) = context.saved_tensors, gradients
-        for_rows, for_weight = context.needs_input_grad
-        return gradient @ weight.T if for_rows else None, rows.T @ gradient if for_weight else None
 
 
 @kernel

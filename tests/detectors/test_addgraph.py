@@ -5,8 +5,8 @@ from sklearn.metrics import roc_auc_score
 
 from detectors import EdgeBatch, Options
 from detectors.features import activity
-from detectors.graph.nodes import NodeTable
 from detectors.graph.snapshots import Snapshot
+from detectors.graph.table import Table
 from detectors.learning.negatives import corrupt, draw_strangers
 from detectors.methods.addgraph import AddGraph
 from detectors.nn.exact import exact_matmul
@@ -89,8 +89,8 @@ def test_strangers_are_never_nodes_of_the_future():
 
 
 def test_activity_is_the_faded_count_before_each_edge():
-    nodes, rng = NodeTable(**activity.COLUMNS), np.random.default_rng(0)
-    src, dst = nodes.slots(*rng.integers(40, size=(2, 5000)).astype(np.uint64))
+    nodes, rng = Table(**activity.COLUMNS), np.random.default_rng(0)
+    src, dst = nodes.slots(rng.integers(40, size=(2, 5000)).astype(np.uint64))
     features = activity.observe(nodes, np.stack([src, dst]), 0)
     ages = 4999 - np.arange(4999)
     counts = [

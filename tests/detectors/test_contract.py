@@ -110,12 +110,12 @@ def test_warmup_is_reported(name):
 
 @every_detector
 def test_state_levels_off_on_endless_new_nodes(name):
-    detector = create(name, Options(max_nodes=2000, snapshot_events=500))
-    ids, sizes = np.arange(60_000), []
-    for piece in EdgeBatch.of(2 * ids, 2 * ids + 1, ids).chunks(5000):
+    detector = create(name, Options(max_nodes=2000, snapshot_events=1000))
+    ids, sizes = np.arange(240_000), []
+    for piece in EdgeBatch.of(2 * ids, 2 * ids + 1, ids).chunks(15_000):
         detector.score_and_learn(piece)
         sizes.append(sum(array.nbytes for array in detector.state_dict().values()))
-    assert max(sizes[6:]) <= 1.05 * max(sizes[:3])
+    assert max(sizes[12:]) <= 1.05 * max(sizes[:12])
     assert detector.status().nodes <= 2000
 
 

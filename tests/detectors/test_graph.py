@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from detectors import EdgeBatch, OddedgeError, Options, create
 from detectors.graph.clock import US, EventClock
 from detectors.graph.keys import node_keys
-from detectors.graph.nodes import NodeTable
 from detectors.graph.snapshots import Snapshot, SnapshotCutter
+from detectors.graph.table import Table
 
 
 @given(st.lists(st.integers(-(2**63), 2**63 - 1), min_size=1))
@@ -67,12 +67,12 @@ def test_bad_options_are_named():
 
 
 def test_eviction_keeps_the_worthy_and_a_newcomer_inherits_nothing():
-    nodes, keys = NodeTable(mark=(np.int64, ())), node_keys(pa.array(range(100)))
-    slots, _ = nodes.slots(keys, keys)
+    nodes, keys = Table(mark=(np.int64, ())), node_keys(pa.array(range(100)))
+    slots = nodes.slots(keys)
     nodes["mark"][slots] = np.arange(1, 101)
-    nodes.evict(nodes["mark"].astype(np.float32), max_nodes=80)
+    nodes.evict(nodes["mark"].astype(np.float32), limit=80)
     assert nodes.size == 70
-    slots, _ = nodes.slots(keys, keys)
+    slots = nodes.slots(keys)
     assert nodes["mark"][slots].tolist() == [0] * 30 + list(range(31, 101))
 
 

@@ -127,7 +127,8 @@ def test_separate_attacks_are_separate_incidents_until_an_edge_joins_them():
         ("1", "src"),
         ("2", "dst"),
     ]
-    merged, closed = results.alerts[-2:]
+    (merged,) = (alert for alert in results.alerts if alert.status == "merged")
+    closed = results.alerts[-1]
     assert (merged.status, merged.id, merged.merged_into) == ("merged", opened[1].id, opened[0].id)
     assert (closed.status, closed.id, closed.edges) == ("closed", opened[0].id, 13)
 
@@ -139,3 +140,26 @@ def test_closing_incidents_reports_each_once():
     assert pipeline.open_incidents == 1
     assert [(a.status, a.edges) for a in pipeline.close_incidents()] == [("closed", 10)]
     assert (pipeline.close_incidents(), pipeline.open_incidents) == ([], 0)
+
+
+@pytest.mark.parametrize(("per_day", "weak"), [(10, range(2, 6)), (10_000, [20])])
+def test_the_budget_holds_back_weak_incidents_but_never_an_overwhelming_one(per_day, weak):
+    parts = [background(20_000)]
+    for source in range(20):
+        parts += [odd(source, 5000 + 10 * source + np.arange(3)), background(200, seed=source)]
+    edges = pl.concat([*parts, odd(99, np.arange(9000, 9040))]).with_columns(time=0)
+    detector = Scripted(edges["score"].to_numpy())
+    detector.tail = ((3, 1), (9, 1e-9))
+    alerts = Pipeline(detector, incidents_per_day=per_day).process(batch(edges)).alerts
+    *others, last = (alert.nodes[0].id for alert in alerts if alert.status == "opened")
+    assert len(others) in weak
+    assert last == "99"
+
+
+def test_a_detectors_own_tail_keeps_any_flood_flagged():
+    edges = pl.concat([background(20_000), odd(np.arange(10_000, 50_000), 2)])
+    detector = Scripted(edges["score"].to_numpy())
+    detector.tail = ((3, 1), (8, 1e-4))
+    results = Pipeline(detector).process(batch(edges.with_columns(time=0)))
+    assert results.flagged[20_000:].all()
+    assert len({alert.id for alert in results.alerts}) == 1

@@ -1,0 +1,49 @@
+"""Naming an incident: its shape, its severity, and a line that sums it up."""
+
+from detectors.alerts.alert import Party, Severity, Shape, duration, some
+from detectors.alerts.budget import OVERWHELMING
+
+_MAIN_SHARE, _WIDESPREAD = 0.6, 50
+
+
+def shape(nodes: list[Party], edges: int, suspects: int) -> Shape:
+    """Tell the shape from the main nodes, the incident's edges, and how many suspects it has had.
+
+    Examples
+    --------
+    >>> shape([Party(id="a", role="dst", edges=60, peers=20)], 60, 1)
+    'fan_in'
+    """
+    main = nodes[0]
+    if main.edges >= _MAIN_SHARE * edges:
+        return "edge" if main.peers == 1 else "fan_out" if main.role == "src" else "fan_in"
+    if len(nodes) == 2 and nodes[0].peers == nodes[1].peers == 1 and suspects == 2:
+        return "edge"
+    if sum(node.edges for node in nodes if node.id == main.id) >= _MAIN_SHARE * edges:
+        return "node"
+    if suspects >= _WIDESPREAD:
+        return "snapshot"
+    return "path" if sum(node.peers for node in nodes) < 2 * len(nodes) else "dense_group"
+
+
+def severity(evidence: float) -> Severity:
+    """Grade the evidence. ``critical`` is what no budget holds back."""
+    if evidence >= OVERWHELMING / 2:
+        return "critical" if evidence >= OVERWHELMING else "high"
+    return "medium" if evidence >= OVERWHELMING / 4 else "low"
+
+
+def summarise(nodes: list[Party], edges: int, duration_s: float) -> str:
+    """Say in one line what happened, by the main node's part in it.
+
+    Examples
+    --------
+    >>> summarise([Party(id="10.0.0.5", role="src", edges=215, peers=212)], 215, 180)
+    '10.0.0.5 sent 215 odd edges to 212 peers in 3 min'
+    """
+    main = nodes[0]
+    verb, side = ("sent", "to") if main.role == "src" else ("received", "from")
+    line = f"{main.id} {verb} {some(main.edges, 'odd edge')} {side} {some(main.peers, 'peer')}"
+    if edges > main.edges:
+        line += f", and linked nodes had {edges - main.edges:,} more,"
+    return f"{line} in {duration(duration_s)}"

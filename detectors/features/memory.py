@@ -1,0 +1,126 @@
+"""All that the default detector remembers of the graph, and the features that it reads off."""
+
+from collections.abc import Callable
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from detectors.compiled import Doubles, Floats, Ints, Keys, kernel, mix
+from detectors.features import counts, pictures, surges
+from detectors.features.pace import Pace
+from detectors.graph.rows import Rows
+from detectors.graph.snapshots import Snapshot
+from detectors.graph.table import Table
+from detectors.lanes import LANES, load, store
+from detectors.state import Stateful
+
+STATE_WIDTH, WINDOW = 8, 3
+STATES = counts.WIDTH
+"""Where the source's learned state, and then the target's, stand among an edge's features."""
+WIDTH = STATES + 2 * STATE_WIDTH
+
+Advance = Callable[[Snapshot, Floats, Floats], Floats]
+"""Gives new states from a snapshot, its nodes' latest features, and their windows of states."""
+
+_PAIRS_PER_NODE = 2
+_CLIMATE_BEATS = 2000
+
+
+class Seen(NamedTuple):
+    """For each edge: its features, its surges, its step in beats, and a beat in seconds."""
+
+    features: Floats
+    surges: Floats
+    step: Doubles
+    beat_s: Doubles
+
+
+def stateless(_: Snapshot, counts: Floats, __: Floats) -> Floats:
+    """Leave all node states at zero."""
+    return np.zeros((len(counts), STATE_WIDTH), np.float32)
+
+
+class GraphMemory(Stateful):
+    """Counts that are up to the event, and pictures and states as of the last closed snapshot."""
+
+    saved = ("nodes", "pairs", "_pace", "_open", "_climate", "_tally")
+
+    def __init__(self) -> None:
+        window = np.float32, (WINDOW, STATE_WIDTH)
+        self.nodes = Table(
+            **counts.NODE_COLUMNS, **pictures.COLUMNS, **surges.COLUMNS, window=window
+        )
+        self.pairs = Table(**counts.PAIR_COLUMNS, **surges.COLUMNS)
+        self._pace = Pace()
+        self._open = Rows(slots=(np.int64, (2,)))
+        # The stream's recent character, such as its share of new pairs, and the sums behind it.
+        self._climate = np.zeros(LANES, np.float32)
+        self._tally = np.zeros(LANES)
+
+    def observe(self, ends: Keys, elapsed_us: Ints) -> Seen:
+        """Take in edges, as ``(edges, 2)`` keys. Give what was known just before each."""
+        nodes, pairs = self.nodes, self.pairs
+        slots, pair_slots = nodes.slots(ends), pairs.slots(_pair_keys(ends))
+        stamps = self._pace.stamp(ends, elapsed_us)
+        edges = ends, slots, pair_slots, stamps
+        features = np.empty((len(ends), WIDTH), np.float32)
+        counts.observe(
+            (nodes["counts"], nodes["marks"], nodes["company"], nodes["picture"]),
+            (pairs["counts"], pairs["marks"]),
+            edges,
+            (self._climate, self._tally),
+            features,
+        )
+        _copy_states(nodes["window"], slots, features)
+        self._open.append(slots=slots)
+        surge = surges.measure((nodes["habit"], pairs["habit"]), edges, features)
+        return Seen(features, surge, stamps[:, 2], stamps[:, 5])
+
+    def close(self, advance: Advance) -> None:
+        """Close the snapshot: move the pictures and the states of the nodes that it touched."""
+        nodes, slots = self.nodes, self._open["slots"]
+        snapshot = Snapshot.of(slots[:, 0], slots[:, 1])
+        self._open.truncate(0)
+        pictures.repaint(nodes, snapshot)
+        window = nodes["window"].take(snapshot.slots, axis=0)
+        states = advance(snapshot, counts.squashed(nodes["counts"], snapshot.slots), window)
+        nodes["window"][snapshot.slots] = np.concatenate([states[:, None], window[:, :-1]], axis=1)
+        self._climate[:] = self._tally / self._tally[0]
+        self._climate[0] = np.log2(min(self._pace.beat, 2**18)) / 16
+        self._tally *= min(_CLIMATE_BEATS / self._tally[0], 1)
+
+    def forget(self, max_nodes: int) -> None:
+        """Between snapshots, drop the least active nodes and pairs if there are too many."""
+        for table, limit in ((self.nodes, max_nodes), (self.pairs, _PAIRS_PER_NODE * max_nodes)):
+            if table.size > limit:
+                table.evict(counts.worth(table, self._pace.beat), limit)
+
+    def fork(self) -> Self:
+        """Between snapshots, start a copy that holds only the rows that it is told to borrow."""
+        fork = type(self)()
+        fork._pace.load_state_dict(self._pace.state_dict())
+        fork._climate, fork._tally = self._climate.copy(), self._tally.copy()
+        return fork
+
+    def borrow(self, other: Self, ends: Keys) -> None:
+        """Copy the rows that these edges will touch, unless they are here already."""
+        self.nodes.borrow(other.nodes, ends)
+        self.pairs.borrow(other.pairs, _pair_keys(ends))
+
+
+@kernel
+def _pair_keys(ends: Keys) -> Keys:
+    """One key for both directions, which share a row."""
+    keys = np.empty(len(ends), np.uint64)
+    for i in range(len(ends)):
+        keys[i] = mix(ends[i, 0] + ends[i, 1])
+    return keys
+
+
+@kernel
+def _copy_states(windows: Floats, slots: Ints, features: Floats) -> None:
+    for i in range(len(slots)):
+        for end in range(2):
+            for lane in range(0, STATE_WIDTH, LANES):
+                state = load(windows, slots[i, end] * WINDOW * STATE_WIDTH + lane)
+                store(features, i * WIDTH + STATES + end * STATE_WIDTH + lane, state)

@@ -1,0 +1,118 @@
+"""Adapting the pretrained head to a stream, without learning its attacks as normal."""
+
+import copy
+
+import numpy as np
+import torch
+from torch.nn.utils import parameters_to_vector, vector_to_parameters
+
+from detectors.compiled import Flags, Floats, Keys
+from detectors.features import memory
+from detectors.graph.rows import Rows
+from detectors.learning.examples import Examples, balanced, incident_loss
+from detectors.learning.learner import Learner
+from detectors.learning.planting import ORDINARY, Planted
+from detectors.nn.network import EdgeHead
+from detectors.state import State, Stateful
+
+_RATE, _STEPS_PER_REPLAY, _BATCH, _KEPT_EXAMPLES = 3e-3, 14, 384, 32_768
+_SHARE, _AVERAGING = 0.75, 0.4
+_DISTRUSTED_SHARE, _TRUSTED_BELOW, _LEAST_TRUST, _LONG_RUN = 0.055, -2.5, 0.01, 8
+
+
+class Adaptation(Stateful):
+    """Trains a copy of the head on rehearsals.
+
+    The oddest few real edges of a stretch count for a hundredth of an ordinary one, which is just
+    enough to learn an oddity that is common here. Those in a surge, or in a long run at one node,
+    do not count at all. The head that scores lies between the pretrained and the trained one, and
+    moves there by steps, which averages out the noise of training.
+
+    Attributes
+    ----------
+    head
+        The head to score with. Each update puts a new one in its place.
+    """
+
+    saved = ("_learner", "_examples", "_added", "_weights")
+
+    def __init__(self, pretrained: EdgeHead) -> None:
+        self.head = self._pretrained = pretrained
+        self._trained = copy.deepcopy(pretrained)
+        self._learner = Learner(self._trained, rate=_RATE, penalty=0)
+        self._examples = Rows(
+            features=(np.float16, (memory.WIDTH,)), kind=(np.int64, ()), weight=(np.float32, ())
+        )
+        self._added = 0
+        self._weights = _flat(pretrained)
+
+    @property
+    def loss(self) -> float:
+        """The latest training loss."""
+        return self._learner.loss
+
+    def add(
+        self, planted: Planted, seen: memory.Seen, surging: Flags, rng: np.random.Generator
+    ) -> None:
+        """Keep examples from one replay: the planted edges, and real ones by how hard they are."""
+        with torch.no_grad():
+            odds = self._trained(torch.from_numpy(seen.features)).logsumexp(dim=1).numpy()
+        real = planted.kind == ORDINARY
+        # Rapid repeats count for little here, so that one flood is not most of a stretch.
+        oddest = np.quantile(
+            odds[real], 1 - _DISTRUSTED_SHARE, weights=seen.step[real], method="inverted_cdf"
+        )
+        odd = real & (odds > max(oddest, _TRUSTED_BELOW))
+        trust = np.where(odd, _LEAST_TRUST, 1) * ~surging * ~_in_long_runs(planted.ends, odd)
+        examples = Examples(seen.features, planted.kind, planted.weight)
+        weight = balanced(examples, seen.step * trust)
+        hardness = 0.6 + np.tanh(odds / 2 + 1) / 2
+        chance = np.minimum(np.where(real, hardness * seen.step * np.sqrt(trust), 2 * weight), 1)
+        kept = np.flatnonzero(rng.random(len(chance)) < chance)[-_KEPT_EXAMPLES:]
+        examples = Examples(
+            seen.features[kept],
+            planted.kind[kept],
+            (weight[kept] / chance[kept]).astype(np.float32),
+        )
+        places = (self._added + np.arange(len(kept))) % _KEPT_EXAMPLES
+        self._added += len(kept)
+        self._examples.append(kind=np.zeros(min(self._added, _KEPT_EXAMPLES) - self._examples.size))
+        for name, values in examples._asdict().items():
+            self._examples[name][places] = values
+
+    def train(self, replays: int, rng: np.random.Generator) -> None:
+        """Take steps on the examples kept, in proportion to the replays just added."""
+        if not self._examples.size:
+            return
+        steps = _STEPS_PER_REPLAY * replays
+        for step in range(steps):
+            rows = rng.integers(self._examples.size, size=_BATCH)
+            features, kind, weight = (
+                torch.from_numpy(self._examples[name][rows]) for name in Examples._fields
+            )
+            loss = incident_loss(self._trained(features.float()), kind, weight)
+            self._learner.step(loss, pace=1 - step / steps)
+        aim = (1 - _SHARE) * _flat(self._pretrained) + _SHARE * _flat(self._trained)
+        self._weights += _AVERAGING * (aim - self._weights)
+        self._blend()
+
+    def load_state_dict(self, state: State) -> None:
+        super().load_state_dict(state)
+        self._blend()
+
+    def _blend(self) -> None:
+        self.head = copy.deepcopy(self._pretrained)
+        vector_to_parameters(torch.from_numpy(self._weights.copy()), self.head.parameters())
+
+
+def _in_long_runs(ends: Keys, odd: Flags) -> Flags:
+    """Which odd edges share their source, or their target, with many others."""
+    runs = np.zeros(len(odd), np.bool_)
+    for end in range(2):
+        _, node, edges = np.unique(ends[odd, end], return_inverse=True, return_counts=True)
+        runs[odd] |= edges[node] >= _LONG_RUN
+    return runs
+
+
+def _flat(head: EdgeHead) -> Floats:
+    return parameters_to_vector(head.parameters()).numpy(force=True)

@@ -1,0 +1,89 @@
+"""Online learning: replaying a stretch of the live stream with incidents planted in it.
+
+The replay runs on a fork of the graph's memory, which holds only the rows that the stretch
+touches, as they were before it. So planted edges never reach the real state, and the cost follows
+the stretch and not the graph.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from detectors.compiled import Ints, Keys
+from detectors.features import counts
+from detectors.features.memory import Advance, GraphMemory, Seen
+from detectors.graph.rows import Rows
+from detectors.learning.planting import Planted, plant
+from detectors.state import Stateful
+
+_SHORTEST, _LONGEST, _STRETCH_SHARE = 400, 4000, 1 / 4
+_EDGES_PER_INCIDENT = 120
+_KNOWN_NODES = 4000
+# A young stream is rehearsed several times over. An old one is rehearsed only now and then.
+_FIRST_REPLAYS, _HALVED_AT_EDGES, _LEAST_REPLAYS = 3.0, 60_000, 0.01
+
+
+class Rehearsal(Stateful):
+    """Records stretches of whole snapshots, and replays each when it is complete."""
+
+    saved = ("_before", "_edges", "_start", "_events", "_resume_at")
+
+    def __init__(self) -> None:
+        self._before = GraphMemory()
+        # The rows before _start are from the previous stretch, and show who was active.
+        self._edges = Rows(ends=(np.uint64, (2,)), elapsed=(np.int64, ()), last=(np.bool_, ()))
+        self._start = self._events = self._resume_at = 0
+
+    def record(self, graph: GraphMemory, ends: Keys, elapsed_us: Ints) -> None:
+        """Take note of edges that the graph is about to observe."""
+        if not self._resume_at:
+            self._before.borrow(graph, ends)
+            self._edges.append(ends=ends, elapsed=elapsed_us)
+        self._events += len(ends)
+
+    def close(
+        self, graph: GraphMemory, advance: Advance, rng: np.random.Generator
+    ) -> Iterator[tuple[Planted, Seen]]:
+        """Follow the graph's close of a snapshot. If a stretch is complete, give its replays."""
+        if not self._resume_at:
+            self._edges["last"][-1] = True
+            length = self._edges.size - self._start
+            if length < np.clip((self._events - length) * _STRETCH_SHARE, _SHORTEST, _LONGEST):
+                return
+            replays = max(
+                _FIRST_REPLAYS / (1 + (self._events / _HALVED_AT_EDGES) ** 2), _LEAST_REPLAYS
+            )
+            for _ in range(max(round(replays), 1)):
+                yield self._replay(graph, advance, rng)
+            self._resume_at = self._events + round(length * max(1 / replays - 1, 0))
+            self._edges.remove_first(self._start if replays >= 1 else self._edges.size)
+            self._start = self._edges.size
+        if self._events >= self._resume_at:
+            self._before, self._resume_at = graph.fork(), 0
+
+    def _replay(
+        self, graph: GraphMemory, advance: Advance, rng: np.random.Generator
+    ) -> tuple[Planted, Seen]:
+        edges, start = self._edges, self._start
+        slots = rng.choice(graph.nodes.size, min(graph.nodes.size, _KNOWN_NODES), replace=False)
+        keys, marks = graph.nodes["key"][slots], graph.nodes["marks"][slots]
+        sources, targets = (
+            np.append(keys[marks[:, counts.LAST_SENT + end] > 0], edges["ends"][-1, end])
+            for end in range(2)
+        )
+        incidents = (edges.size - start) // _EDGES_PER_INCIDENT + 1
+        planted = plant(rng, edges["ends"], start, (sources, targets), incidents)
+        # A row that the stretch has not touched is still as it was before it.
+        self._before.borrow(graph, planted.ends)
+        stage = self._before.fork()
+        stage.borrow(self._before, planted.ends)
+        stops = planted.row.searchsorted(np.flatnonzero(edges["last"][start:-1]) + 1)
+        elapsed = edges["elapsed"][start + planted.row]
+        seen: list[Seen] = []
+        for ends, times in zip(
+            np.split(planted.ends, stops), np.split(elapsed, stops), strict=True
+        ):
+            if seen:
+                stage.close(advance)
+            seen.append(stage.observe(ends, times))
+        return planted, Seen(*map(np.concatenate, zip(*seen, strict=True)))

@@ -1,0 +1,126 @@
+"""The default detector: AddGraph's node states, widened. ``docs/model.md`` explains it."""
+
+from importlib.resources import files
+
+import numpy as np
+import safetensors.torch
+
+from detectors.alerts.alert import Reason
+from detectors.compiled import Doubles
+from detectors.contract import EXPLAINED_EDGES, EdgeDetector, Options, Status
+from detectors.features.memory import GraphMemory
+from detectors.features.surprises import Surprises
+from detectors.graph.batch import EdgeBatch
+from detectors.graph.clock import EventClock
+from detectors.graph.snapshots import SnapshotCutter
+from detectors.learning.adaptation import Adaptation
+from detectors.learning.learner import repeatable, seeded
+from detectors.learning.planting import KINDS
+from detectors.learning.rehearsal import Rehearsal
+from detectors.nn.network import Network
+from detectors.verdict.evidence import Evidence, is_surging
+from detectors.verdict.reasons import explain
+
+_WARMUP_EDGES = 1000
+
+
+def shipped_network() -> Network:
+    """The pretrained weights that come with the package."""
+    with seeded(0):
+        network = Network(len(KINDS))
+    weights = files("detectors.methods").joinpath("oddgraph.safetensors").read_bytes()
+    network.load_state_dict(safetensors.torch.load(weights))
+    return network
+
+
+class OddGraph(EdgeDetector):
+    """Finds unlikely contacts, odd groups, surges and odd attributes, with one score.
+
+    A head reads both ends' states, the likeness of their neighbourhoods and their counts up to the
+    event. It was pretrained on planted incidents, and adapts by planting more in the live stream.
+
+    Parameters
+    ----------
+    network
+        Weights to start from, in place of the shipped ones.
+    learns
+        Whether to adapt to the stream.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> clients = rng.integers(300, size=3000)
+    >>> src, dst = [*clients, *[5] * 30], [*(1000 + clients % 7), *range(100, 130)]
+    >>> scores = OddGraph().score_and_learn(EdgeBatch.of(src, dst, range(3030)))
+    >>> bool(scores[-20:].min() > scores[1000:3000].max())
+    True
+    """
+
+    saved = ("_events", "_clock", "_cutter", "_graph", "_surprises", "_rehearsal", "_adaptation")
+    tail = ((1.0, 1.0), (3.2, 0.01), (7.5, 0.0005), (14.0, 1e-5))
+
+    def __init__(
+        self, options: Options | None = None, *, network: Network | None = None, learns: bool = True
+    ) -> None:
+        super().__init__(options)
+        network = network or shipped_network()
+        self.version = network.fingerprint()
+        self._advance, self._learns = network.states.advance, learns
+        self._events = 0
+        self._clock = EventClock()
+        self._cutter = SnapshotCutter(
+            events=self.options.snapshot_events, span_s=self.options.snapshot_s
+        )
+        self._graph = GraphMemory()
+        self._surprises = Surprises()
+        self._rehearsal = Rehearsal()
+        self._adaptation = Adaptation(network.head)
+        self._recent: list[tuple[int, EdgeBatch, Evidence]] = []
+
+    def score_and_learn(self, batch: EdgeBatch) -> Doubles:
+        scores, self._recent = np.empty(len(batch)), []
+        for rows, closes in self._cutter.split(batch.time):
+            edges = batch[rows]
+            evidence = self._arrive(edges)
+            scores[rows] = evidence.score()
+            self._recent.append((rows.start, edges, evidence))
+            if self._recent[0][0] < rows.start - EXPLAINED_EDGES:
+                del self._recent[0]
+            if closes:
+                with repeatable():
+                    self._close()
+        return scores
+
+    def explain(self, row: int) -> list[Reason]:
+        start, edges, evidence = next(run for run in reversed(self._recent) if run[0] <= row)
+        return explain(edges, evidence, row - start)
+
+    def status(self) -> Status:
+        return Status(
+            warmup=min(self._events / _WARMUP_EDGES, 1),
+            snapshots=self._cutter.closed,
+            nodes=self._graph.nodes.size,
+            loss=self._adaptation.loss,
+        )
+
+    def _arrive(self, edges: EdgeBatch) -> Evidence:
+        ends, elapsed = (
+            np.stack([edges.src_key, edges.dst_key], axis=1),
+            self._clock.advance(edges.time),
+        )
+        self._events += len(edges)
+        if self._learns:
+            self._rehearsal.record(self._graph, ends, elapsed)
+        seen = self._graph.observe(ends, elapsed)
+        return Evidence(self._adaptation.head, seen, self._surprises.observe(ends, edges.attrs))
+
+    def _close(self) -> None:
+        self._graph.close(self._advance)
+        if self._learns:
+            rng, replays = np.random.default_rng([self.options.seed, self._events]), 0
+            for planted, seen in self._rehearsal.close(self._graph, self._advance, rng):
+                self._adaptation.add(planted, seen, is_surging(seen), rng)
+                replays += 1
+            if replays:
+                self._adaptation.train(replays, rng)
+        self._graph.forget(self.options.max_nodes)

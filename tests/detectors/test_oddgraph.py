@@ -1,0 +1,179 @@
+import json
+from pathlib import Path
+
+import jsonschema
+import msgspec
+import numpy as np
+import polars as pl
+import pytest
+import torch
+from sklearn.metrics import average_precision_score, roc_auc_score
+
+from detectors import EdgeBatch, Options, Pipeline
+from detectors.alerts.alert import json_schema
+from detectors.features import memory
+from detectors.features.memory import GraphMemory
+from detectors.learning.backgrounds import background
+from detectors.learning.planting import KINDS, ORDINARY, plant
+from detectors.learning.pretraining import Effort, pretrain
+from detectors.methods.oddgraph import OddGraph, shipped_network
+from stream.evaluate import truth
+from tests.support import scenarios
+from tests.support.streams import batch, cut, traffic
+
+
+@pytest.fixture(scope="module")
+def alerts():
+    pipeline = Pipeline()
+    return pipeline.process(batch(traffic())).alerts + pipeline.close_incidents()
+
+
+def about(alerts, planted):
+    return [alert for alert in alerts if any(s["id"] == planted for s in alert.samples)]
+
+
+@pytest.mark.parametrize(
+    ("planted", "shape", "code"),
+    [
+        ("planted-0", "fan_out", "new_targets"),
+        ("planted-1", "fan_in", "new_sources"),
+        ("planted-2", "dense_group", "new_targets"),
+    ],
+)
+def test_each_planted_incident_gets_its_shape_and_its_reason(alerts, planted, shape, code):
+    last = about(alerts, planted)[-1]
+    assert (last.status, last.shape, last.severity) == ("closed", shape, "critical")
+    reason = next(reason for reason in last.reasons if reason.code == code)
+    assert reason.node in {node.id for node in last.nodes}
+    assert reason.observed > 3 * reason.usual
+    assert len(about(alerts, planted)) <= 8
+
+
+def test_alerts_fit_the_published_schema(alerts):
+    published = json.loads((Path(__file__).parents[2] / "docs/alert.schema.json").read_text())
+    assert published == json_schema()
+    assert alerts
+    for alert in alerts:
+        jsonschema.validate(json.loads(msgspec.json.encode(alert)), published)
+
+
+def test_a_flood_of_hours_stays_flagged_as_one_incident_with_a_surge_for_its_reason():
+    edges = scenarios.long_flood(seed=0, per_day=12_000).rename({"odd": "id"})
+    results = Pipeline().process(batch(edges))
+    assert results.flagged[edges["id"]][-5000:].mean() > 0.99
+    told = about(results.alerts, True)
+    assert len({alert.id for alert in told}) == 1
+    assert (told[-1].shape, told[-1].status) == ("edge", "closed")
+    assert "surge" in {reason.code for reason in told[-1].reasons}
+
+
+def test_a_new_service_stops_being_odd():
+    edges = scenarios.new_service(seed=0, per_day=8000)
+    results = Pipeline().process(batch(edges))
+    late = edges["time"] > 4 * scenarios.DAY
+    assert results.flagged[late & edges["odd"]].mean() < 0.01
+    assert results.flagged[late].mean() < 0.002
+
+
+def test_odd_amounts_and_ports_are_found_and_named():
+    edges = scenarios.odd_attributes(seed=0, per_day=20_000)
+    ends, odd = (edges["src"], edges["dst"], edges["time"]), edges["odd"].to_numpy()
+    detector = OddGraph(learns=False)
+    scores = detector.score_and_learn(EdgeBatch.of(*ends, attrs=edges["amount", "port"].to_dict()))
+    bare = OddGraph(learns=False).score_and_learn(EdgeBatch.of(*ends))
+    assert roc_auc_score(odd, scores) > 0.85 > 0.6 > roc_auc_score(odd, bare)
+    recent = np.flatnonzero(odd[-9000:]) + len(odd) - 9000
+    for row in recent[np.argsort(-scores[recent])[:10]].tolist():
+        name = "port" if edges["port"][row] not in (22, 53, 80, 443, 5432) else "amount"
+        assert detector.explain(row)[0].text.startswith(f"{name} was {edges[name][row]:g}")
+
+
+def test_attributes_give_the_same_scores_as_text_in_any_batches_and_across_a_restore():
+    edges = scenarios.odd_attributes(seed=0, per_day=3000)
+    edges = edges.with_columns(pl.when(pl.col("port") != 53).then("port"))
+    ends, attrs = (edges["src"], edges["dst"], edges["time"]), edges["amount", "port"]
+    expected = OddGraph().score_and_learn(EdgeBatch.of(*ends, attrs=attrs.to_dict()))
+    scores, state = [], OddGraph().state_dict()
+    for piece in cut(EdgeBatch.of(*ends, attrs=attrs.cast(pl.String).to_dict()), [1, 777, 2000]):
+        detector = OddGraph()
+        detector.load_state_dict(state)
+        scores.append(detector.score_and_learn(piece))
+        state = detector.state_dict()
+    assert np.array_equal(np.concatenate(scores), expected)
+
+
+def test_types_keep_equal_ids_apart_and_undirected_edges_have_no_first_end():
+    def nodes(**options):
+        detector = OddGraph()
+        detector.score_and_learn(EdgeBatch.of([42, 42], ["42", "42"], [0, 1], **options))
+        return detector.status().nodes
+
+    assert (nodes(), nodes(types=("user", "shop")), nodes(types=(["a", "b"], "b"))) == (1, 2, 2)
+    edges = traffic(ordinary=1000, incidents=0)
+    one, other = (
+        OddGraph().score_and_learn(EdgeBatch.of(edges[a], edges[b], edges["time"], directed=False))
+        for a, b in (("src", "dst"), ("dst", "src"))
+    )
+    assert np.array_equal(one, other)
+
+
+def test_one_off_ids_do_not_push_out_established_nodes():
+    regulars, bots = np.random.default_rng(0).integers(50, size=4000), np.arange(1000, 7000)
+    detector = OddGraph(Options(max_nodes=500), learns=False)
+    src, dst = np.r_[regulars, bots], np.r_[100 + regulars % 5, np.full(len(bots), 100)]
+    detector.score_and_learn(EdgeBatch.of(src, dst, np.arange(len(src))))
+    held = detector.state_dict()["_graph.nodes.key"]
+    assert np.isin(EdgeBatch.of(regulars, regulars, regulars).src_key, held).all()
+
+
+def test_rehearsals_leave_no_trace_in_the_graph():
+    edges, states = batch(traffic(ordinary=3000, incidents=0)), []
+    for learns in (True, False):
+        detector = OddGraph(learns=learns)
+        detector.score_and_learn(edges)
+        states.append({k: v for k, v in detector.state_dict().items() if k.startswith("_graph")})
+    np.testing.assert_equal(*states)
+
+
+def test_a_fork_sees_what_the_graph_itself_would():
+    edges, advance = batch(traffic(ordinary=3000, incidents=0)), shipped_network().states.advance
+    ends, elapsed = np.c_[edges.src_key, edges.dst_key], np.arange(3000) * 1000
+    graph = GraphMemory()
+    graph.observe(ends[:2000], elapsed[:2000])
+    graph.close(advance)
+    fork = graph.fork()
+    fork.borrow(graph, ends[2000:])
+    assert fork.nodes.size < graph.nodes.size
+    ours, theirs = (each.observe(ends[2000:], elapsed[2000:]) for each in (fork, graph))
+    np.testing.assert_equal(tuple(ours), tuple(theirs))
+
+
+def test_planting_keeps_the_real_edges_in_order_and_plants_every_kind():
+    rng = np.random.default_rng(0)
+    ends = background(rng, 6000)[0].astype(np.uint64)
+    planted = plant(rng, ends, 1000, (ends[:1000, 0], ends[:1000, 1]), 600)
+    real = planted.kind == ORDINARY
+    assert np.array_equal(planted.ends[real], ends[1000:])
+    assert np.array_equal(planted.row[real], np.arange(len(ends) - 1000))
+    assert (np.diff(planted.row) >= 0).all()
+    assert set(planted.kind[~real]) == set(range(len(KINDS)))
+
+
+def test_adapting_ranks_planted_incidents_better_than_the_shipped_weights_alone():
+    edges = truth.planted(traffic(ordinary=60_000, incidents=0, seed=1), seed=0)
+    odd = edges["incident"].is_not_null()
+    adapted, fixed = (
+        average_precision_score(odd, OddGraph(learns=learns).score_and_learn(batch(edges)))
+        for learns in (True, False)
+    )
+    assert adapted > max(fixed, 0.5)
+
+
+def test_pretraining_repeats_exactly_and_trains_the_states_end_to_end():
+    effort = Effort(first_streams=2, first_steps=30, joint_rounds=1, last_streams=2, last_steps=30)
+    network, again = (pretrain(effort, 3, lambda _: None) for _ in range(2))
+    untrained = pretrain(Effort(2, 30, 0, 2, 30), 3, lambda _: None)
+    assert network.fingerprint() == again.fingerprint()
+    assert not any(map(torch.equal, network.states.parameters(), untrained.states.parameters()))
+    assert network.head.weights[0][memory.STATES :].abs().sum() > 0
+    assert network.state_dict().keys() == shipped_network().state_dict().keys()
