@@ -12,6 +12,9 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from detectors.registry import CATALOGUE, DEFAULT
 from stream.errors import SettingsError
 
+MAPPING = ("src", "dst", "time", "id", "attrs", "keep", "src_type", "dst_type")
+"""The settings that name fields of the input."""
+
 _PREFIX = "ODDEDGE_"
 # Kubernetes gives each pod such variables for any service whose name begins with oddedge.
 _SERVICE_LINK = re.compile(r"(^|_)(SERVICE_(HOST|PORT\w*)|PORT(_\d+_\w+)?)$")
@@ -83,48 +86,92 @@ class Settings(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
-    src: str = Field("src", min_length=1, description="The field that holds the source's id")
-    dst: str = Field("dst", min_length=1, description="The field that holds the target's id")
-    time: str = Field("time", min_length=1, description="The field that holds the event's time")
-    id: str | None = Field(None, description="A field to copy into results as the event's id")
-    attrs: _Names = Field((), description="Fields that hold edge attributes, as a,b")
+    src: str = Field(
+        default="src", min_length=1, description="The field that holds the source's id"
+    )
+    dst: str = Field(
+        default="dst", min_length=1, description="The field that holds the target's id"
+    )
+    time: str = Field(
+        default="time", min_length=1, description="The field that holds the event's time"
+    )
+    id: str | None = Field(
+        default=None, description="A field to copy into results as the event's id"
+    )
+    attrs: _Names = Field(default=(), description="Fields that hold edge attributes, as a,b")
+    keep: _Names = Field(default=(), description="Fields to copy into results and alerts, as a,b")
+    src_type: str | None = Field(
+        default=None, description="The field that holds the source's node type"
+    )
+    dst_type: str | None = Field(
+        default=None, description="The field that holds the target's node type"
+    )
+    bipartite: bool = Field(
+        default=False, description="Sources and targets are different sorts of node"
+    )
+    undirected: bool = Field(default=False, description="It does not matter which end comes first")
     separator: Annotated[str, AfterValidator(_separator)] | None = Field(
-        None, description="A CSV file's separator, if not a comma (or a tab, for .tsv)"
+        default=None, description="A CSV file's separator, if not a comma (or a tab, for .tsv)"
     )
 
     detector: Annotated[str, AfterValidator(_detector)] = Field(
-        DEFAULT, description="Which detector; `oddedge detectors` lists them"
+        default=DEFAULT, description="Which detector; `oddedge detectors` lists them"
     )
+    incidents_per_day: float = Field(
+        default=10,
+        gt=0,
+        description="About how many incidents may open a day; overwhelming ones always do",
+    )
+    model: str | None = Field(default=None, description="A file from `oddedge train` to start from")
     snapshot_events: int | None = Field(
-        None, description="Close a snapshot (a MIDAS tick) after this many edges"
+        default=None, description="Close a snapshot (a MIDAS tick) after this many edges"
     )
     snapshot_s: float | None = Field(
-        None, description="Close a snapshot (a MIDAS tick) every so many seconds of event time"
+        default=None,
+        description="Close a snapshot (a MIDAS tick) every so many seconds of event time",
     )
-    max_nodes: int = Field(2_000_000, description="The most nodes kept; the least active go first")
-    seed: int = Field(0, description="Seeds all randomness")
+    max_nodes: int = Field(
+        default=2_000_000, description="The most nodes kept; the least active go first"
+    )
+    seed: int = Field(default=0, description="Seeds all randomness")
 
     bootstrap: Annotated[str, AfterValidator(_addresses)] = Field(
-        "127.0.0.1:9092", description="Kafka brokers, as host:port,host:port"
+        default="127.0.0.1:9092", description="Kafka brokers, as host:port,host:port"
     )
     client: Literal["kafka-python", "confluent"] = Field(
-        "kafka-python", description="The Kafka client: kafka-python, or the faster confluent"
+        default="kafka-python",
+        description="The Kafka client: kafka-python, or the faster confluent",
     )
     connect_timeout_s: float = Field(
-        10, gt=0, le=3600, description="How long to wait for Kafka at start-up and shutdown"
+        default=10, gt=0, le=3600, description="How long to wait for Kafka at start-up and shutdown"
     )
-    input: _Topic | None = Field(None, description="The topic of events")
+    input: _Topic | None = Field(default=None, description="The topic of events")
     name: _Topic = Field(
-        "oddedge", max_length=200, description="Names the consumer group and the output topics"
+        default="oddedge",
+        max_length=200,
+        description="Names the consumer group and the output topics",
     )
     http: Annotated[str, AfterValidator(_one_address)] = Field(
-        "127.0.0.1:9464", description="Where to serve metrics and health; port 0 takes a free one"
+        default="127.0.0.1:9464",
+        description="Where to serve metrics and health; port 0 takes a free one",
     )
-    scores: bool = Field(False, description="Publish every edge's score to NAME.scores")
-    rejected_payload: bool = Field(False, description="Copy bad records' text to NAME.rejected")
-    until_end: bool = Field(False, description="Exit on reaching what was the topic's end at start")
+    scores: bool = Field(default=False, description="Publish every edge's score to NAME.scores")
+    rejected_payload: bool = Field(
+        default=False, description="Copy bad records' text to NAME.rejected"
+    )
+    until_end: bool = Field(
+        default=False, description="Exit on reaching what was the topic's end at start"
+    )
+    label: str | None = Field(
+        default=None, description="The field to evaluate against: 1 for odd, else 0"
+    )
+    order: Literal["time", "arrival"] = Field(
+        default="time", description="Evaluate in time order, or in the file's order of arrival"
+    )
     seconds: float | None = Field(
-        None, gt=0, description="How long the demo runs; unset, until Ctrl-C on a terminal, else 60"
+        default=None,
+        gt=0,
+        description="How long the demo runs; unset, until Ctrl-C on a terminal, else 60",
     )
 
 

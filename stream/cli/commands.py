@@ -32,6 +32,27 @@ def score(settings: Settings, arguments: Namespace) -> None:
     score_file(settings, arguments.file, arguments.output, arguments.alerts)
 
 
+def evaluate(settings: Settings, arguments: Namespace) -> None:
+    """Grade the detectors on a history, against its labels or planted incidents"""
+    from stream.evaluate.compare import compare
+
+    print(compare(settings, arguments.file, arguments.report))
+
+
+def train(settings: Settings, arguments: Namespace) -> None:
+    """Learn from a history, and write a model for run or score to start from"""
+    from stream.runtime.train import train
+
+    train(settings, arguments.file, arguments.output)
+
+
+def pretrain(settings: Settings, arguments: Namespace) -> None:
+    """Rebuild the default detector's shipped weights from generated streams"""
+    from stream.runtime.train import pretrain
+
+    pretrain(settings, arguments.output)
+
+
 def publish(settings: Settings, arguments: Namespace) -> None:
     """Send a file's edges to a topic"""
     from stream.runtime.publish import publish

@@ -7,10 +7,10 @@ from typing import Any, NoReturn
 
 from stream.cli import commands
 from stream.errors import SettingsError
-from stream.settings import Settings, flag
+from stream.settings import MAPPING, Settings, flag
 
-_FIELDS = ("src", "dst", "time", "id", "attrs")
-_DETECTOR = ("detector", "snapshot_events", "snapshot_s", "max_nodes", "seed")
+_GRAPH = (*MAPPING, "bipartite", "undirected")
+_DETECTOR = ("detector", "incidents_per_day", "snapshot_events", "snapshot_s", "max_nodes", "seed")
 _KAFKA = ("bootstrap", "client", "connect_timeout_s")
 _SERVICE = ("name", "http", "scores")
 
@@ -43,20 +43,25 @@ def build() -> ArgumentParser:
         return sub
 
     command(commands.demo, "seconds", *_DETECTOR, "client", *_SERVICE)
-    command(
-        commands.run,
-        *("input", *_KAFKA, *_SERVICE, "rejected_payload", "until_end", *_FIELDS, *_DETECTOR),
-    )
-    score = command(commands.score, *_FIELDS, "separator", *_DETECTOR)
-    publish = command(commands.publish, "input", *_KAFKA, *_FIELDS, "separator")
-    for sub in (score, publish):
+    service = "input", *_KAFKA, *_SERVICE, "rejected_payload", "until_end"
+    command(commands.run, *service, *_GRAPH, *_DETECTOR, "model")
+    score = command(commands.score, *_GRAPH, "separator", *_DETECTOR, "model")
+    evaluate = command(commands.evaluate, "label", "order", *_GRAPH, "separator", *_DETECTOR)
+    train = command(commands.train, *_GRAPH, "separator", *_DETECTOR, "model")
+    publish = command(commands.publish, "input", *_KAFKA, *MAPPING, "separator")
+    for sub in (score, evaluate, train, publish):
         sub.add_argument("file", type=Path, metavar="FILE", help="Parquet, CSV or JSON Lines")
-    score.add_argument(
-        "-o", "--output", type=Path, required=True, metavar="OUT", help=".parquet, .csv or .jsonl"
-    )
+    outputs = {
+        score: ".parquet, .csv or .jsonl",
+        train: "The model file",
+        command(commands.pretrain, "seed"): "The weights file",
+    }
+    for sub, meaning in outputs.items():
+        sub.add_argument("-o", "--output", type=Path, required=True, metavar="OUT", help=meaning)
     score.add_argument(
         "--alerts", type=Path, metavar="FILE", help="Write the alerts, as JSON Lines"
     )
+    evaluate.add_argument("--report", type=Path, metavar="FILE", help="Write an HTML report")
     publish.add_argument("--topic", dest="input", default=SUPPRESS, help="The same as --input")
     for sub in (
         command(commands.alerts, *_KAFKA, "name", "until_end"),

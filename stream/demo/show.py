@@ -22,7 +22,7 @@ from stream.runtime.outputs import json_records
 from stream.runtime.service import Service
 from stream.runtime.setup import open_client
 from stream.serve.endpoints import Endpoints
-from stream.settings import Settings
+from stream.settings import MAPPING, Settings
 
 _TOPIC = "events"
 _EVENTS_PER_S, _HISTORY_S = 1000, 30
@@ -58,7 +58,7 @@ def demo(settings: Settings, stop: Event) -> None:
         endpoints = stack.enter_context(closing(Endpoints(settings.http)))
         topics = _TOPIC, own.alerts.name, own.rejected.name, own.scores.name
         bootstrap = stack.enter_context(embedded_broker(topics))
-        ours = {"src": "src", "dst": "dst", "time": "time", "id": "id", "attrs": ()}
+        ours = Settings(id="id").model_dump(include=set(MAPPING))
         settings = settings.model_copy(
             update=ours | {"bootstrap": bootstrap, "input": _TOPIC, "until_end": False}
         )

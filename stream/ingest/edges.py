@@ -5,13 +5,10 @@ from typing import NamedTuple
 
 import polars as pl
 
-from detectors.graph.batch import EdgeBatch
 from stream.ingest.fields import Fields
 from stream.ingest.times import to_seconds
 
 MAX_ID_BYTES = 2048
-
-_TAGS = ("id", "topic", "partition", "offset")
 
 
 class Rejection(NamedTuple):
@@ -50,9 +47,7 @@ def check(
         f"{name} is missing": untimed & seconds.is_null(),
         f"{name} is neither a finite epoch number nor an ISO 8601 time": seconds.is_null(),
     }
-    for column in ("src", "dst", "id"):
-        if column not in fields.names:
-            continue
+    for column in fields.quoted:
         ids, name = records[column], fields.names[column]
         sizes = (
             ids.str.len_bytes().fill_null(0)
@@ -60,7 +55,7 @@ def check(
             else ids.is_not_null().cast(pl.UInt32)
         )
         faults[f"{name} is longer than {MAX_ID_BYTES:,} bytes"] = sizes > MAX_ID_BYTES
-        if column != "id":
+        if column in ("src", "dst"):
             faults[f"{name} is missing"] = sizes == 0
     reasons: dict[int, str] = {}
     for reason, faulty in reversed(faults.items()):
@@ -70,18 +65,3 @@ def check(
     if reasons:
         edges = edges.filter(~pl.col("row").is_in(list(reasons)))
     return Decoded(edges, sorted([*rejected, *map(Rejection._make, reasons.items())]), skipped)
-
-
-def tags(edges: pl.DataFrame) -> list[str]:
-    """The columns that say which event an edge was. Results and alerts carry them."""
-    return [name for name in _TAGS if name in edges.columns]
-
-
-def to_batch(edges: pl.DataFrame) -> EdgeBatch:
-    """Hand checked edges to the pipeline."""
-    return EdgeBatch.of(
-        edges["src"].to_arrow(),
-        edges["dst"].to_arrow(),
-        edges["time"].to_numpy(),
-        tags={name: edges[name].to_arrow() for name in tags(edges)},
-    )

@@ -64,7 +64,11 @@ def _parquet(path: Path, fields: Fields, _: Settings) -> Decoded:
             raise InputError(
                 f"the field {name!r} of {path} holds {kind}; expected text or integers"
             )
-        as_is = kind.is_integer() if is_node else kind.is_numeric() or kind.is_temporal()
+        as_is = (
+            kind.is_integer()
+            if is_node
+            else kind.is_numeric() or (kind.is_temporal() and column == "time")
+        )
         columns[column] = pl.nth(schema.names().index(name))
         if column == "id" or not as_is:
             columns[column] = columns[column].cast(pl.String)

@@ -13,7 +13,7 @@ from stream.kafka.client import Client
 from stream.kafka.topics import OwnTopics, existing
 
 _log = logging.getLogger(__name__)
-_POLL_S = 0.2
+_POLL_S, _REASONS_SHOWN = 0.2, 2
 
 
 def follow(client: Client, name: str, stop: Event, *, until_end: bool) -> Iterator[Alert]:
@@ -37,10 +37,17 @@ def follow(client: Client, name: str, stop: Event, *, until_end: bool) -> Iterat
 
 
 def describe(alert: Alert) -> str:
-    """An alert as one line, with any control character in it spelled out for the terminal."""
+    """An alert as a line and its main reasons, with any control character spelled out."""
     summary = f"into {alert.merged_into}" if alert.merged_into else alert.summary
-    line = f"{_utc(alert.last_time)}  {alert.status:7}  {alert.id}  {summary}"
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in line)
+    lines = [
+        f"{_utc(alert.last_time)}  {alert.status:7}  {alert.severity:8}  {alert.id}  {summary}"
+    ]
+    lines += (
+        f"    {reason.text}" for reason in alert.reasons[:_REASONS_SHOWN] if not alert.merged_into
+    )
+    return "\n".join(
+        "".join(c if c.isprintable() else ascii(c)[1:-1] for c in line) for line in lines
+    )
 
 
 def _utc(seconds: float) -> str:

@@ -3,10 +3,10 @@
 import polars as pl
 
 from detectors.pipeline import Results
-from stream.ingest.edges import tags
+from stream.ingest.fields import Fields
 
 
-def scored(edges: pl.DataFrame, results: Results) -> pl.DataFrame:
+def scored(fields: Fields, edges: pl.DataFrame, results: Results) -> pl.DataFrame:
     """One row for each edge, as result files and the scores topic both have it."""
     return edges.select(
         "src",
@@ -15,7 +15,7 @@ def scored(edges: pl.DataFrame, results: Results) -> pl.DataFrame:
         pl.Series("score", results.score),
         pl.Series("p_value", results.p_value),
         pl.Series("flagged", results.flagged),
-        *tags(edges),
+        *fields.tags(edges),
     )
 
 

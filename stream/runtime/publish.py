@@ -7,7 +7,7 @@ from pathlib import Path
 import polars as pl
 
 from stream.errors import ClusterError
-from stream.ingest.fields import ATTRIBUTE, Fields
+from stream.ingest.fields import EXTRA, Fields
 from stream.kafka.topics import Topic
 from stream.runtime.outputs import json_records
 from stream.runtime.score_file import read_in_time_order
@@ -24,7 +24,7 @@ def publish(settings: Settings, source: Path, topic: str) -> None:
     """Send the mapped fields under their own names, in time order and keyed by source."""
     names = Fields.of(settings).names
     edges = read_in_time_order(source, settings).drop("row")
-    edges = edges.with_columns(_typed(edges[name]) for name in names if name.startswith(ATTRIBUTE))
+    edges = edges.with_columns(_typed(edges[name]) for name in names if name.startswith(EXTRA))
     with open_client(settings) as client:
         Topic(topic, _RETENTION_DAYS).ensure(client)
         with closing(client.producer(topic)) as producer:

@@ -1,19 +1,19 @@
 """``oddedge score``: the pipeline on a file."""
 
 import logging
-import os
-import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 
 import msgspec
 import polars as pl
 
 from detectors.alerts.alert import Alert
+from detectors.pipeline import Pipeline
 from stream.errors import SettingsError
 from stream.ingest import files
-from stream.ingest.edges import to_batch
+from stream.ingest.fields import Fields
+from stream.runtime.drafts import replacing, require_distinct
 from stream.runtime.outputs import scored
 from stream.runtime.setup import build_pipeline, detector_options
 from stream.settings import Settings
@@ -28,24 +28,14 @@ def score_file(settings: Settings, source: Path, out: Path, alerts_out: Path | N
     write = _WRITERS.get(out.suffix.lower())
     if not write:
         raise SettingsError(f"the output's name, {out}, must end in {', '.join(_WRITERS)}")
-    paths = [path.resolve() for path in (source, out, alerts_out) if path]
-    if len(set(paths)) < len(paths):
-        raise SettingsError("the input, the output and the alerts must be three different files")
+    require_distinct(source, out, alerts_out, settings.model)
     detector_options(settings)
     with ExitStack() as stack:
-        draft = stack.enter_context(_replacing(out))
-        alerts_draft = stack.enter_context(_replacing(alerts_out)) if alerts_out else None
+        draft = stack.enter_context(replacing(out))
+        alerts_draft = stack.enter_context(replacing(alerts_out)) if alerts_out else None
         edges = read_in_time_order(source, settings)
         pipeline = build_pipeline(settings)
-        parts: list[pl.DataFrame] = []
-        alerts: list[Alert] = []
-        for start in range(0, len(edges) or 1, _CHUNK_EDGES):
-            chunk = edges.slice(start, _CHUNK_EDGES)
-            results = pipeline.process(to_batch(chunk))
-            parts.append(scored(chunk, results))
-            alerts += results.alerts
-        alerts += pipeline.close_incidents()
-        rows = pl.concat(parts)
+        rows, alerts = score_edges(pipeline, Fields.of(settings), edges)
         write(rows if edges["row"].is_sorted() else rows[edges["row"].arg_sort()], draft)
         if alerts_draft:
             alerts_draft.write_bytes(msgspec.json.Encoder().encode_lines(alerts))
@@ -64,6 +54,20 @@ def score_file(settings: Settings, source: Path, out: Path, alerts_out: Path | N
         )
 
 
+def score_edges(
+    pipeline: Pipeline, fields: Fields, edges: pl.DataFrame
+) -> tuple[pl.DataFrame, list[Alert]]:
+    """Score a whole history in the order given, and close the incidents that it leaves open."""
+    parts: list[pl.DataFrame] = []
+    alerts: list[Alert] = []
+    for start in range(0, len(edges) or 1, _CHUNK_EDGES):
+        chunk = edges.slice(start, _CHUNK_EDGES)
+        results = pipeline.process(fields.batch(chunk))
+        parts.append(scored(fields, chunk, results))
+        alerts += results.alerts
+    return pl.concat(parts), alerts + pipeline.close_incidents()
+
+
 def read_in_time_order(source: Path, settings: Settings) -> pl.DataFrame:
     """Read a file's edges, and report the rows that are not edges. Ties keep their order."""
     decoded = files.read(source, settings)
@@ -75,20 +79,6 @@ def read_in_time_order(source: Path, settings: Settings) -> pl.DataFrame:
         )
     edges = decoded.edges
     return edges if edges["time"].is_sorted() else edges.sort("time", maintain_order=True)
-
-
-@contextmanager
-def _replacing(path: Path) -> Iterator[Path]:
-    """Give a draft that becomes the file only if all goes well."""
-    if path.exists() and not path.is_file():
-        raise SettingsError(f"cannot write {path}: it is not a regular file")
-    try:
-        with tempfile.TemporaryDirectory(dir=path.resolve().parent, prefix=".oddedge-") as folder:
-            yield (draft := Path(folder, "draft"))
-            draft.replace(path.resolve())
-    except OSError as error:
-        reason = os.strerror(error.errno) if error.errno else error
-        raise SettingsError(f"cannot write {path}: {reason}") from None
 
 
 def _write_csv(rows: pl.DataFrame, path: Path) -> None:

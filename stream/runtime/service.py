@@ -12,7 +12,6 @@ from threading import Event
 from detectors.alerts.alert import Alert
 from detectors.alerts.suspects import QUIET_S
 from stream.errors import ClusterError, InputError, SettingsError, UnreachableError
-from stream.ingest.edges import to_batch
 from stream.ingest.fields import Fields
 from stream.kafka.client import Client, Offsets
 from stream.kafka.topics import OwnTopics, existing
@@ -91,7 +90,7 @@ class Service:
         while not reader.done and not stop.is_set():
             self._endpoints.unready = f"rebuilding state: {reader.lag:,} records to go"
             if (edges := reader.read().edges) is not None:
-                self._pipeline.process(to_batch(edges))
+                self._pipeline.process(self._fields.batch(edges))
             self._metrics.refresh(self._pipeline, time.time())
         self._pipeline.close_incidents()
 
@@ -128,7 +127,7 @@ class Service:
         self._metrics.count("skipped", intake.skipped)
         if intake.edges is None:
             return
-        results = self._pipeline.process(to_batch(intake.edges))
+        results = self._pipeline.process(self._fields.batch(intake.edges))
         self._metrics.observe(results, time.time() - intake.edges["produced"].to_numpy())
         self._publish(results.alerts)
         self._sinks.scores(intake.edges, results)

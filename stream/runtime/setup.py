@@ -9,6 +9,7 @@ from detectors import registry
 from detectors.contract import Options
 from detectors.pipeline import Pipeline
 from stream.kafka.client import Client, Cluster, connect
+from stream.runtime import models
 from stream.settings import Settings
 
 
@@ -27,11 +28,15 @@ def build_pipeline(settings: Settings) -> Pipeline:
     # torch leaves so many objects that a full collection takes a fifth of a second.
     gc.disable()
     try:
-        return Pipeline(registry.create(settings.detector, detector_options(settings)))
+        detector = registry.create(settings.detector, detector_options(settings))
     finally:
         gc.freeze()
         gc.enable()
         atexit.register(gc.unfreeze)  # or torch's extensions report leaks
+    pipeline = Pipeline(detector, incidents_per_day=settings.incidents_per_day)
+    if settings.model:
+        models.restore(pipeline, settings, settings.model)
+    return pipeline
 
 
 def open_client(settings: Settings, **properties: Any) -> closing[Client]:

@@ -9,6 +9,7 @@ import polars as pl
 
 from detectors.alerts.alert import Alert
 from detectors.pipeline import Results
+from stream.ingest.fields import Fields
 from stream.kafka.client import Client
 from stream.kafka.topics import OwnTopics
 from stream.runtime.outputs import json_records, scored
@@ -24,7 +25,7 @@ class Sinks:
     """The alerts, rejected and scores topics, which it creates if they are missing."""
 
     def __init__(self, client: Client, settings: Settings) -> None:
-        self._settings = settings
+        self._settings, self._fields = settings, Fields.of(settings)
         self.topics = OwnTopics.of(settings.name)
         used = [self.topics.alerts, self.topics.rejected] + [self.topics.scores] * settings.scores
         for topic in used:
@@ -40,7 +41,9 @@ class Sinks:
     def scores(self, edges: pl.DataFrame, results: Results) -> None:
         """Queue each edge's results, if the settings ask for them."""
         if self._settings.scores:
-            self._producer.send(self.topics.scores.name, json_records(scored(edges, results)))
+            self._producer.send(
+                self.topics.scores.name, json_records(scored(self._fields, edges, results))
+            )
 
     def rejected(self, rejected: list[Reject]) -> None:
         """Queue where each bad record is and what is wrong with it."""

@@ -69,7 +69,7 @@ def test_a_file_with_no_edges_gives_an_empty_result(tmp_path):
     [
         ("score in.csv -o old.csv --dst to", "has no field 'to'"),
         ("score none.csv -o old.csv", "there is no file none.csv"),
-        ("score in.csv -o in.csv", "must be three different files"),
+        ("score in.csv -o in.csv", "must all be different files"),
         ("score in.csv -o out.xlsx", "must end in .parquet"),
         ("score in.csv -o none/out.csv", "cannot write none/out.csv: No such file"),
         ("score in.csv -o old.csv --max-nodes 1", "max_nodes must be from 16"),

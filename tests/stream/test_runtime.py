@@ -32,4 +32,4 @@ def test_a_partition_keeps_its_order_and_a_wild_time_holds_nothing_up():
 def test_an_id_cannot_control_the_terminal():
     alert = Pipeline().process(batch(traffic(incidents=1))).alerts[0]
     line = describe(replace(alert, summary="é\x1b[2J\nx\u202e"))
-    assert line.endswith(f"{alert.id}  é\\x1b[2J\\nx\\u202e")
+    assert line.split("\n")[0].endswith(f"{alert.id}  é\\x1b[2J\\nx\\u202e")

@@ -1,0 +1,1 @@
+"""Grading detectors on a history."""

@@ -1,0 +1,69 @@
+"""What counts as an incident in a history: its own labels, or incidents planted in it.
+
+Either way the edges get ``incident``, which is null for an ordinary edge, and ``id``, their place.
+"""
+
+import numpy as np
+import polars as pl
+
+from detectors.learning.planting import ORDINARY, plant
+from stream.errors import InputError
+from stream.ingest.fields import EXTRA
+
+_MARKS = {"0": False, "0.0": False, "false": False, "": False, "1": True, "1.0": True, "true": True}
+_QUIET_EDGES = 1000
+_CLEAN_SHARE, _STRETCH, _EDGES_PER_INCIDENT = 0.3, 4000, 2500
+_FEWEST_EDGES = 5000
+
+
+def labelled(edges: pl.DataFrame, label: str) -> pl.DataFrame:
+    """An incident is a source's labelled edges, until 1,000 edges pass without one."""
+    text = edges[EXTRA + label].cast(pl.String).fill_null("").str.strip_chars().str.to_lowercase()
+    odd = text.replace_strict(_MARKS, default=None, return_dtype=pl.Boolean)
+    if odd.has_nulls():
+        value = text.filter(odd.is_null())[0][:60]
+        raise InputError(f"the label {label!r} must be 0, 1, true or false, but one is {value!r}")
+    if odd.all() or not odd.any():
+        raise InputError(
+            f"the label {label!r} is the same for every edge, so nothing can be graded"
+        )
+    edges = edges.with_columns(id=pl.int_range(pl.len()))
+    starts = pl.when(pl.col("id").diff().fill_null(_QUIET_EDGES) >= _QUIET_EDGES).then("id")
+    incidents = edges.filter(odd).select("id", incident=starts.forward_fill().over("src"))
+    return edges.join(incidents, on="id", how="left", maintain_order="left")
+
+
+def planted(edges: pl.DataFrame, seed: int) -> pl.DataFrame:
+    """Plant in the last 70%. A planted edge has the next real one's time and attributes."""
+    if len(edges) < _FEWEST_EDGES:
+        raise InputError(f"planting needs {_FEWEST_EDGES:,} edges, and there are {len(edges):,}")
+    rng, both = (
+        np.random.default_rng(seed),
+        pl.concat([edges["src"].cast(pl.String), edges["dst"].cast(pl.String)]),
+    )
+    names = both.unique().sort()
+    ends = (both.rank("dense").to_numpy() - 1).astype(np.uint64).reshape(2, -1).T
+    firsts = [np.unique(ends[:, end], return_index=True) for end in range(2)]
+    clean = int(_CLEAN_SHARE * len(edges))
+    parts = [(ends[:clean], np.arange(clean), np.full(clean, ORDINARY))]
+    for start in range(clean, len(edges), _STRETCH):
+        stretch = ends[: start + _STRETCH]
+        sources, targets = (keys[first < start] for keys, first in firsts)
+        incidents = 1 + rng.poisson((len(stretch) - start) / _EDGES_PER_INCIDENT)
+        made = plant(rng, stretch, start, (sources, targets), incidents)
+        numbers = np.where(made.incident == ORDINARY, ORDINARY, start + made.incident)
+        parts.append((made.ends, start + made.row, numbers))
+    merged, rows, numbers = map(np.concatenate, zip(*parts, strict=True))
+
+    def named(keys: np.ndarray) -> pl.Series:
+        known = names.gather(np.minimum(keys, len(names) - 1).astype(np.int64))
+        return known.zip_with(
+            pl.Series(keys < len(names)), "planted-" + pl.Series(keys).cast(pl.String)
+        )
+
+    return edges[rows].with_columns(
+        src=named(merged[:, 0]),
+        dst=named(merged[:, 1]),
+        id=pl.int_range(pl.len()),
+        incident=pl.Series(numbers).replace(ORDINARY, None),
+    )

@@ -1,0 +1,41 @@
+"""``oddedge train`` and ``oddedge pretrain``."""
+
+import logging
+from pathlib import Path
+
+from stream.ingest.fields import Fields
+from stream.runtime import models
+from stream.runtime.drafts import replacing, require_distinct
+from stream.runtime.score_file import read_in_time_order, score_edges
+from stream.runtime.setup import build_pipeline
+from stream.settings import Settings
+
+_log = logging.getLogger(__name__)
+
+
+def train(settings: Settings, source: Path, out: Path) -> None:
+    """Pass over a history, and save the state that it leaves."""
+    require_distinct(source, out)
+    with replacing(out) as draft:
+        edges = read_in_time_order(source, settings)
+        pipeline = build_pipeline(settings)
+        score_edges(pipeline, Fields.of(settings), edges)
+        models.save(pipeline, settings, draft)
+    _log.info(
+        "Learned from %s edges; warm-up is %d%% done. Start from it with --model %s",
+        f"{len(edges):,}",
+        100 * pipeline.status().warmup,
+        out,
+    )
+
+
+def pretrain(settings: Settings, out: Path) -> None:
+    """Make the default detector's shipped weights from nothing."""
+    import safetensors.torch
+
+    from detectors.learning import pretraining
+
+    with replacing(out) as draft:
+        network = pretraining.pretrain(pretraining.Effort(), settings.seed, _log.info)
+        draft.write_bytes(safetensors.torch.save(network.state_dict()))
+    _log.info("Wrote the weights %s to %s", network.fingerprint(), out)
