@@ -25,6 +25,7 @@ _ODD_P, _RAISING_P = 0.02, 0.002
 _MOST_PER_EDGE = 12.0
 _ORDINARY_COST = 0.5
 _BAR, _LEVEL_CAP, _CALM = 12.5, 40.0, 8.0
+_SUSTAINED_EDGES = 500
 _QUIET_EVENTS, _QUIET_MAX_S = 1000, 86_400
 _SWEEP_S, _HEARTBEAT_S = 10, 3600
 _BUCKETS, _WAYS, _PAIRS, _MAX_RAISED = 8192, 4, 32_768, 4096
@@ -86,7 +87,7 @@ class Suspects(Stateful):
             The rows for the journal: odd edges, less repeats at a suspect already raised. A
             row that such a suspect has counted is given as its complement, ``~row``.
         continuing
-            Whether each edge is odd, at a suspect whose evidence is overwhelming already.
+            Whether each edge is odd, at a suspect with overwhelming evidence or 500 odd edges.
         """
         signals = np.empty(2 * len(batch) + self._totals["raised"][0], _SUSPECT)
         count, noted, continuing = _weigh(
@@ -224,7 +225,7 @@ def _weigh(
                 continue
             row = table[at]
             row.node, row.is_target = dst[i] if end else src[i], end
-            continuing[i] |= row.evidence >= OVERWHELMING
+            continuing[i] |= row.evidence >= OVERWHELMING or row.edges >= _SUSTAINED_EDGES
             row.level = min(row.level + weight, _LEVEL_CAP)
             if row.raised and row.level < _CALM:
                 continue  # it has calmed down, and this is its usual share of odd edges

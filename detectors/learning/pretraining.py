@@ -12,7 +12,7 @@ from multiprocessing.pool import ThreadPool
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from detectors.compiled import Doubles, Floats, Ints, Keys
 from detectors.features import memory
@@ -37,7 +37,7 @@ class Effort:
 
     first_streams: int = 120
     first_steps: int = 4000
-    joint_rounds: int = 40
+    joint_rounds: int = 30
     last_streams: int = 500
     last_steps: int = 10_000
 
@@ -130,7 +130,12 @@ def _fit_head(head: EdgeHead, examples: list[Tensor], steps: int) -> None:
 
 
 def _train_jointly(network: Network, rng: np.random.Generator, rounds: int) -> None:
-    rates = (network.states, 5e-3), (network.head, 5e-4)
+    # The head can do without states, and left to it they fade to zero. So a probe, which is not
+    # kept, must also tell planted edges from the two states alone.
+    odds = nn.Linear(32, len(KINDS))
+    nn.init.constant_(odds.bias, -5)
+    probe = nn.Sequential(nn.Linear(2 * memory.STATE_WIDTH, 32), nn.ReLU(), odds)
+    rates = (network.states, 2e-3), (probe, 5e-3), (network.head, 5e-4)
     optimiser = torch.optim.Adam([{"params": part.parameters(), "lr": lr} for part, lr in rates])
     for _ in range(rounds):
         streams = [_record(_draw_stream(rng, _SHORT_STREAM)) for _ in range(_SIDE_BY_SIDE)]
@@ -142,7 +147,7 @@ def _train_jointly(network: Network, rng: np.random.Generator, rounds: int) -> N
             now = [
                 (s[number], at) for s, at in zip(streams, starts, strict=False) if number < len(s)
             ]
-            loss, windows = _joint_step(network, windows, now)
+            loss, windows = _joint_step(network, probe, windows, now)
             losses.append(loss)
             if len(losses) == _UNROLLED:
                 optimiser.zero_grad()
@@ -184,7 +189,7 @@ def _record(stream: _Stream) -> list[_Step]:
 
 
 def _joint_step(
-    network: Network, windows: Tensor, steps: list[tuple[_Step, int]]
+    network: Network, probe: nn.Module, windows: Tensor, steps: list[tuple[_Step, int]]
 ) -> tuple[Tensor, Tensor]:
     """Score one snapshot of each stream against the states so far, and then move them."""
     rows, touched = [], 0
@@ -210,4 +215,5 @@ def _joint_step(
     window = windows.index_select(0, slots)
     moved = network.states(counts, window, links.T, link_weights)
     window = torch.cat([moved[:, None], window[:, :-1]], dim=1)
-    return incident_loss(logits, kind, weight), windows.index_copy(0, slots, window)
+    loss = incident_loss(logits, kind, weight) + incident_loss(probe(states), kind, weight)
+    return loss, windows.index_copy(0, slots, window)

@@ -6,7 +6,7 @@ Either way the edges get ``incident``, which is null for an ordinary edge, and `
 import numpy as np
 import polars as pl
 
-from detectors.learning.planting import ORDINARY, plant
+from detectors.learning.planting import KINDS, ORDINARY, plant
 from stream.errors import InputError
 from stream.ingest.fields import EXTRA
 
@@ -34,7 +34,7 @@ def labelled(edges: pl.DataFrame, label: str) -> pl.DataFrame:
 
 
 def planted(edges: pl.DataFrame, seed: int) -> pl.DataFrame:
-    """Plant in the last 70%. A planted edge has the next real one's time and attributes."""
+    """Plant in the last 70%. A planted edge has a ``kind``, and the next real one's fields."""
     if len(edges) < _FEWEST_EDGES:
         raise InputError(f"planting needs {_FEWEST_EDGES:,} edges, and there are {len(edges):,}")
     rng, both = (
@@ -45,15 +45,15 @@ def planted(edges: pl.DataFrame, seed: int) -> pl.DataFrame:
     ends = (both.rank("dense").to_numpy() - 1).astype(np.uint64).reshape(2, -1).T
     firsts = [np.unique(ends[:, end], return_index=True) for end in range(2)]
     clean = int(_CLEAN_SHARE * len(edges))
-    parts = [(ends[:clean], np.arange(clean), np.full(clean, ORDINARY))]
+    parts = [(ends[:clean], np.arange(clean), *np.full((2, clean), ORDINARY))]
     for start in range(clean, len(edges), _STRETCH):
         stretch = ends[: start + _STRETCH]
         sources, targets = (keys[first < start] for keys, first in firsts)
         incidents = 1 + rng.poisson((len(stretch) - start) / _EDGES_PER_INCIDENT)
         made = plant(rng, stretch, start, (sources, targets), incidents)
         numbers = np.where(made.incident == ORDINARY, ORDINARY, start + made.incident)
-        parts.append((made.ends, start + made.row, numbers))
-    merged, rows, numbers = map(np.concatenate, zip(*parts, strict=True))
+        parts.append((made.ends, start + made.row, numbers, made.kind))
+    merged, rows, numbers, kinds = map(np.concatenate, zip(*parts, strict=True))
 
     def named(keys: np.ndarray) -> pl.Series:
         known = names.gather(np.minimum(keys, len(names) - 1).astype(np.int64))
@@ -66,4 +66,5 @@ def planted(edges: pl.DataFrame, seed: int) -> pl.DataFrame:
         dst=named(merged[:, 1]),
         id=pl.int_range(pl.len()),
         incident=pl.Series(numbers).replace(ORDINARY, None),
+        kind=pl.Series(kinds).replace_strict(dict(enumerate(KINDS)), default=None),
     )

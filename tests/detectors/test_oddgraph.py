@@ -169,6 +169,17 @@ def test_adapting_ranks_planted_incidents_better_than_the_shipped_weights_alone(
     assert adapted > max(fixed, 0.5)
 
 
+def test_the_shipped_node_states_tell_nodes_apart_and_move_the_score():
+    edges, detector = batch(traffic(ordinary=3000, incidents=0)), OddGraph(learns=False)
+    scores = detector.score_and_learn(edges)
+    assert detector.state_dict()["_graph.nodes.window"][:, 0].std(axis=0).mean() > 0.02
+    deaf = shipped_network()
+    deaf.head.weights[0].data[memory.STATES :] = 0
+    assert (
+        np.abs(OddGraph(network=deaf, learns=False).score_and_learn(edges) - scores).mean() > 0.02
+    )
+
+
 def test_pretraining_repeats_exactly_and_trains_the_states_end_to_end():
     effort = Effort(first_streams=2, first_steps=30, joint_rounds=1, last_streams=2, last_steps=30)
     network, again = (pretrain(effort, 3, lambda _: None) for _ in range(2))
