@@ -28,6 +28,7 @@ class _Incident(msgspec.Struct, kw_only=True):
     suspects: int = 1
     raised: int = 1
     edges: int = 0
+    repeats: int = 0
     evidence: float = 0.0
     nodes: list[Party] = []
     reasons: list[Reason] = []
@@ -129,6 +130,7 @@ class Incidents(Stateful):
         incident = self._open[name]
         incident.edges += edges - member.edges
         incident.evidence += signal["evidence"] - member.evidence
+        incident.repeats = max(incident.repeats, signal["repeats"])
         incident.last_time = max(incident.last_time, signal["last_time"])
         party = Party(
             id=member.id,
@@ -185,6 +187,7 @@ class Incidents(Stateful):
             kept.raised += gone.raised
             kept.explain(gone.reasons)
             kept.edges += gone.edges
+            kept.repeats = max(kept.repeats, gone.repeats)
             kept.evidence += gone.evidence
             kept.first_time = min(kept.first_time, gone.first_time)
             kept.last_time = max(kept.last_time, gone.last_time)
@@ -208,7 +211,7 @@ class Incidents(Stateful):
             merged_into=into,
             detector=self._name,
             model_version=self._detector.version,
-            shape=shape(incident.nodes, incident.edges, incident.suspects),
+            shape=shape(incident.nodes, incident.edges, incident.repeats, incident.suspects),
             severity=severity(incident.evidence),
             summary=summarise(incident.nodes, incident.edges, duration_s),
             first_time=incident.first_time,

@@ -6,19 +6,19 @@ from detectors.alerts.budget import OVERWHELMING
 _MAIN_SHARE, _WIDESPREAD = 0.6, 50
 
 
-def shape(nodes: list[Party], edges: int, suspects: int) -> Shape:
-    """Tell the shape from the main nodes, the incident's edges, and how many suspects it has had.
+def shape(nodes: list[Party], edges: int, repeats: int, suspects: int) -> Shape:
+    """Tell the shape from the main nodes, the edges in all and on one pair, and the suspects.
 
     Examples
     --------
-    >>> shape([Party(id="a", role="dst", edges=60, peers=20)], 60, 1)
+    >>> shape([Party(id="a", role="dst", edges=60, peers=20)], 60, 3, 1)
     'fan_in'
     """
     main = nodes[0]
-    if main.edges >= _MAIN_SHARE * edges:
-        return "edge" if main.peers == 1 else "fan_out" if main.role == "src" else "fan_in"
-    if len(nodes) == 2 and nodes[0].peers == nodes[1].peers == 1 and suspects == 2:
+    if repeats >= 0.45 * edges:  # about half, since a pair that answers splits its edges in two
         return "edge"
+    if main.edges >= _MAIN_SHARE * edges:
+        return "fan_out" if main.role == "src" else "fan_in"
     if sum(node.edges for node in nodes if node.id == main.id) >= _MAIN_SHARE * edges:
         return "node"
     if suspects >= _WIDESPREAD:

@@ -39,6 +39,7 @@ _SUSPECT = np.dtype(
         ("evidence", "f8"),  # the same, with no cap
         ("edges", "i8"),  # odd edges since it was raised
         ("peers", "i8"),
+        ("repeats", "i8"),  # the most odd edges on one of its pairs
         ("since", "i8"),  # the journal's length before its first odd edge
         ("last_time", "f8"),
         ("last_us", "i8"),
@@ -141,7 +142,7 @@ def _enter(keys: Keys, table: Records, totals: Records, key: np.uint64, at: int)
     if at >= 0:
         keys[at] = key
         row = table[at]
-        row.level = row.evidence = row.edges = row.peers = row.told_edges = 0
+        row.level = row.evidence = row.edges = row.peers = row.repeats = row.told_edges = 0
         row.since = totals[0].journal
     return at
 
@@ -232,6 +233,7 @@ def _weigh(
             row.evidence += weight
             row.edges += row.raised
             row.peers += repeats == 1
+            row.repeats = max(row.repeats, repeats)
             row.last_time, row.last_us, row.last_event = time[i], total.now_us, total.events
             if row.raised:
                 overdue = total.now_us - row.told_us >= _HEARTBEAT_S * US
