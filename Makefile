@@ -9,6 +9,8 @@ setup: .venv/.installed
 	@echo "Building .venv. The first time takes a few minutes, because torch is large."
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	@echo "Compiling the kernels."
+	@$(BIN)/python -c 'from detectors import *; n = range(2000); Pipeline().process(EdgeBatch.of([*map(str, n)], n, n))'
 	@touch $@
 
 demo: setup
