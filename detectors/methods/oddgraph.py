@@ -84,7 +84,7 @@ class OddGraph(EdgeDetector):
             evidence = self._arrive(edges)
             scores[rows] = evidence.score()
             self._recent.append((rows.start, edges, evidence))
-            if self._recent[0][0] < rows.start - EXPLAINED_EDGES:
+            while len(self._recent) > 1 and self._recent[1][0] <= rows.stop - EXPLAINED_EDGES:
                 del self._recent[0]
             if closes:
                 with repeatable():

@@ -102,6 +102,17 @@ def test_attributes_give_the_same_scores_as_text_in_any_batches_and_across_a_res
     assert np.array_equal(np.concatenate(scores), expected)
 
 
+def test_each_of_the_last_10000_rows_can_be_explained():
+    edges = batch(traffic(ordinary=12_100, incidents=0))
+    whole, short = (OddGraph(Options(snapshot_events=6000), learns=False) for _ in range(2))
+    whole.score_and_learn(edges)
+    short.score_and_learn(edges[:6000])
+    rows = range(2100, 2140)
+    reasons = [whole.explain(row) for row in rows]
+    assert any(reasons)
+    assert reasons == [short.explain(row) for row in rows]
+
+
 def test_types_keep_equal_ids_apart_and_undirected_edges_have_no_first_end():
     def nodes(**options):
         detector = OddGraph()
