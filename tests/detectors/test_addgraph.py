@@ -100,11 +100,10 @@ def test_activity_is_the_faded_count_before_each_edge():
     assert features[0, -1] ** 4 == pytest.approx(np.concatenate(counts), rel=1e-3, abs=1e-6)
 
 
-def test_the_exact_product_and_its_gradients_match_torchs():
+@torch.no_grad()  # with gradients on, the exact product is torch's own
+def test_the_exact_product_matches_torchs_and_ignores_the_other_rows():
     torch.manual_seed(0)
-    rows, weight = torch.randn(7, 5, requires_grad=True), torch.randn(5, 32, requires_grad=True)
-    ours, theirs = (
-        (out, *torch.autograd.grad(out.square().sum(), (rows, weight)))
-        for out in (exact_matmul(rows, weight), rows @ weight)
-    )
-    torch.testing.assert_close(ours, theirs, rtol=1e-4, atol=1e-4)
+    rows, weight = torch.randn(7, 5), torch.randn(5, 32)
+    product = exact_matmul(rows, weight)
+    torch.testing.assert_close(product, rows @ weight)
+    assert torch.equal(product, torch.cat([exact_matmul(row[None], weight) for row in rows]))
