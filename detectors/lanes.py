@@ -1,7 +1,7 @@
 """Eight float32 values that a kernel handles as one.
 
 numba leaves short loops scalar, and per-event work is made of short loops. Values from
-:func:`load` and :func:`splat` take ``+``, ``-``, ``*`` and ``/``, and compile to vector
+:func:`load` and :func:`splat` take ``+``, ``-`` and ``*``, and compile to vector
 instructions on any processor. Each lane is rounded as a scalar would be. These functions exist
 only inside kernels, and check no bounds.
 """
@@ -132,7 +132,6 @@ total = intrinsic(_total)
 """``total(lanes)``: their sum, as a number."""
 
 sqrt = _unary(lambda builder, a: _call(builder, "sqrt", a))
-maximum = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
 
 
 def _each(value: float) -> Any:
@@ -175,4 +174,3 @@ def _give_operator(symbol: Callable[..., Any], build: Callable[..., Any]) -> Non
 _give_operator(operator.add, ir.IRBuilder.fadd)
 _give_operator(operator.sub, ir.IRBuilder.fsub)
 _give_operator(operator.mul, ir.IRBuilder.fmul)
-_give_operator(operator.truediv, ir.IRBuilder.fdiv)

@@ -57,7 +57,8 @@ class Calibrator(Stateful):
     )
 
     def __init__(self, tail: Sequence[tuple[float, float]] = ()) -> None:
-        self._prior_knots, self._prior_p = np.array(tail, np.float64).reshape(-1, 2).T.copy()
+        self._prior_knots, prior_p = np.array(tail, np.float64).reshape(-1, 2).T.copy()
+        self._prior_log_p = np.log(prior_p)
         self._block = Rows(pair=(np.uint64, ()), score=(np.float64, ()), continuing=(np.bool_, ()))
         self._reference = np.zeros(0)
         self._trusted = 0
@@ -74,9 +75,7 @@ class Calibrator(Stateful):
     def p_values(self, scores: Doubles) -> Doubles:
         """Calibrate scores against the closed blocks."""
         measured = _interpolate(self._knots, self._log_p, self._tail_scale, scores)
-        return np.minimum(
-            measured, _interpolate(self._prior_knots, np.log(self._prior_p), 1.0, scores)
-        )
+        return np.minimum(measured, _interpolate(self._prior_knots, self._prior_log_p, 1.0, scores))
 
     def add(self, batch: EdgeBatch, scores: Doubles, continuing: Flags) -> None:
         """Add scores to the open block, with whether each continues an attack."""
