@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from detectors.contract import EdgeDetector, Options, Status
     from detectors.errors import OddedgeError
     from detectors.graph.batch import EdgeBatch
+    from detectors.limits import Limits
     from detectors.pipeline import Pipeline, Results
     from detectors.registry import CATALOGUE, create
 
@@ -19,6 +20,7 @@ __all__ = [
     "Alert",
     "EdgeBatch",
     "EdgeDetector",
+    "Limits",
     "OddedgeError",
     "Options",
     "Pipeline",
@@ -30,7 +32,7 @@ __all__ = [
 
 def __getattr__(name: str) -> object:
     if name in __all__:
-        for home in ("errors", "registry", "contract", "pipeline"):
+        for home in ("errors", "limits", "registry", "contract", "pipeline"):
             if hasattr(module := import_module(f"{__name__}.{home}"), name):
                 return getattr(module, name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

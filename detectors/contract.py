@@ -9,6 +9,7 @@ from detectors.compiled import Doubles
 from detectors.errors import InvalidOptionError
 from detectors.graph.batch import EdgeBatch
 from detectors.graph.snapshots import MAX_EVENTS
+from detectors.limits import Limits
 from detectors.state import Stateful
 
 EXPLAINED_EDGES = 10_000
@@ -23,22 +24,18 @@ class Options:
     snapshot_events, snapshot_s
         Close a snapshot after so many edges, or seconds of event time, whichever comes first.
         With neither, the detector chooses.
-    max_nodes
-        The most nodes that are kept when a snapshot closes. The least active go first.
     seed
         Seeds all randomness.
     """
 
     snapshot_events: int | None = None
     snapshot_s: float | None = None
-    max_nodes: int = 2_000_000
     seed: int = 0
 
     def __post_init__(self) -> None:
         ranges = {
             "snapshot_events": (1, MAX_EVENTS),
             "snapshot_s": (1e-6, 1e9),
-            "max_nodes": (16, 10**9),
             "seed": (0, 2**32 - 1),
         }
         for name, (least, most) in ranges.items():
@@ -61,12 +58,22 @@ class Status:
         How many are held. A sketch holds none.
     loss
         The latest training loss, or NaN if there is none.
+    evicted, expired
+        How many nodes and pairs have been dropped at the memory limit, and for their age.
+    memory_bytes
+        About how much a pipeline's state takes.
+    late
+        How many edges a pipeline has met that were over a minute behind its clock.
     """
 
     warmup: float
     snapshots: int
     nodes: int = 0
     loss: float = math.nan
+    evicted: int = 0
+    expired: int = 0
+    memory_bytes: int = 0
+    late: int = 0
 
 
 class EdgeDetector(Stateful, ABC):
@@ -83,6 +90,9 @@ class EdgeDetector(Stateful, ABC):
     tail: tuple[tuple[float, float], ...] = ()
     """If scores mean the same on every stream: some, each with the most that its p-value may be."""
 
+    limits = Limits()
+    """Bounds its state when a snapshot closes. A pipeline sets this to its own."""
+
     def __init__(self, options: Options | None = None) -> None:
         self.options = options or Options()
 
@@ -93,6 +103,9 @@ class EdgeDetector(Stateful, ABC):
     def explain(self, row: int) -> list[Reason]:
         """Say what moved the score of a row, among the last 10,000 of the latest batch."""
         return []
+
+    def erase(self, age_us: int) -> None:
+        """Forget nodes and pairs that were last seen this long or longer before the latest edge."""
 
     @abstractmethod
     def status(self) -> Status:

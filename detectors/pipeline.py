@@ -1,19 +1,24 @@
 """The one way from edges to results, which files, Kafka and Python all take."""
 
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from detectors import registry
 from detectors.alerts.alert import Alert
-from detectors.alerts.budget import DEFAULT_PER_DAY, Budget
 from detectors.alerts.calibration import FLAG_P, Calibrator
 from detectors.alerts.incidents import Incidents
-from detectors.compiled import Doubles, Flags
+from detectors.compiled import Doubles, Flags, Ints
 from detectors.contract import EdgeDetector, Status
 from detectors.graph.batch import EdgeBatch
+from detectors.graph.clock import US, EventClock
 from detectors.graph.snapshots import SnapshotCutter
+from detectors.limits import Limits
 from detectors.state import Stateful
+
+_ERASURES_PER_AGE = 16
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,8 +41,10 @@ class Pipeline(Stateful):
     ----------
     detector
         A name from the catalogue, or a detector that you have built.
-    incidents_per_day
-        About how many may open in a day of event time. Overwhelming ones always do.
+    limits
+        Bounds on memory, age and incidents.
+    graph
+        A name for alerts to carry, where several graphs share a topic.
 
     Examples
     --------
@@ -47,18 +54,38 @@ class Pipeline(Stateful):
     (array([False, False]), [], 0.0)
     """
 
-    saved = ("_detector", "_blocks", "_calibrator", "_incidents")
+    saved = (
+        "_detector",
+        "_blocks",
+        "_clock",
+        "_idle_us",
+        "_erased_us",
+        "_calibrator",
+        "_incidents",
+    )
 
     def __init__(
         self,
         detector: str | EdgeDetector = registry.DEFAULT,
         *,
-        incidents_per_day: float = DEFAULT_PER_DAY,
+        limits: Limits | None = None,
+        graph: str | None = None,
     ) -> None:
         self._detector = registry.create(detector) if isinstance(detector, str) else detector
-        self._blocks = SnapshotCutter()
+        self.limits = limits or self._detector.limits
+        self._blocks, self._clock = SnapshotCutter(), EventClock()
+        self._idle_us = self._erased_us = 0
         self._calibrator = Calibrator(self._detector.tail)
-        self._incidents = Incidents(self._detector, Budget(incidents_per_day))
+        self._incidents = Incidents(self._detector, graph)
+
+    @property
+    def limits(self) -> Limits:
+        """The bounds now in force. Assign to change them."""
+        return self._detector.limits
+
+    @limits.setter
+    def limits(self, limits: Limits) -> None:
+        self._detector.limits = limits
 
     @property
     def model_version(self) -> str:
@@ -73,26 +100,41 @@ class Pipeline(Stateful):
     @property
     def event_time_s(self) -> float | None:
         """The latest event time that is believed, once there is one."""
-        return self._incidents.event_time_s
+        return self._clock.latest_s
 
-    def process(self, batch: EdgeBatch) -> Results:
-        """Score the edges in order, learning from each after it is scored."""
+    def process(self, batch: EdgeBatch, *, backfill: bool = False) -> Results:
+        """Score the edges in order, learning from each after it is scored.
+
+        With ``backfill``, incidents that open here are marked as found in a history.
+        """
         score, p_value = np.empty(len(batch)), np.empty(len(batch))
         flagged = np.zeros(len(batch), np.bool_)
         alerts: list[Alert] = []
-        for rows, closes in self._blocks.split(batch.time):
+        elapsed = self._clock.advance(batch.time)
+        if len(batch):  # its clock may not show the idle time, as when it is from a history
+            self._idle_us, self._erased_us = 0, min(self._erased_us, int(elapsed[0]))
+        for rows, closes in self._runs(batch.time, elapsed):
             edges = batch[rows]
             score[rows] = self._detector.score_and_learn(edges)
             p_value[rows] = self._calibrator.p_values(score[rows])
             warm = self._calibrator.warmup == 1
             trusted_p = p_value[rows] if warm else np.ones(len(edges))
-            caused, continuing = self._incidents.track(edges, score[rows], trusted_p)
+            caused, continuing = self._incidents.track(
+                edges, elapsed[rows], score[rows], trusted_p, backfill=backfill
+            )
             flagged[rows] = (trusted_p < FLAG_P) | continuing
             self._calibrator.add(edges, score[rows], continuing)
             alerts += caused
             if closes:
                 self._calibrator.close_block(trusted=self._detector.status().warmup == 1)
+                self._incidents.fit()
+            self._erase_if_due(int(elapsed[rows.stop - 1]))
         return Results(score, p_value, flagged, alerts)
+
+    def pass_time(self, seconds: float) -> None:
+        """Hear that time has passed with no input, so that old entries are erased all the same."""
+        self._idle_us += round(seconds * US)
+        self._erase_if_due(self._clock.now_us)
 
     def close_incidents(self) -> list[Alert]:
         """Close every open incident, because the stream has ended or gone silent."""
@@ -101,4 +143,34 @@ class Pipeline(Stateful):
     def status(self) -> Status:
         """The detector's status. Its warm-up is the first half here, and calibration the second."""
         status = self._detector.status()
-        return replace(status, warmup=(status.warmup + self._calibrator.warmup) / 2)
+        return replace(
+            status,
+            warmup=(status.warmup + self._calibrator.warmup) / 2,
+            memory_bytes=self.nbytes,
+            late=self._clock.late,
+        )
+
+    @property
+    def _erasure_us(self) -> float:
+        """When entries are next erased."""
+        return self._erased_us + (self.limits.max_age_s or math.inf) * US / _ERASURES_PER_AGE
+
+    def _runs(self, time: Doubles, elapsed_us: Ints) -> Iterator[tuple[slice, bool]]:
+        """Cut where a block closes, and after the edge that makes an erasure due."""
+        for rows, closes in self._blocks.split(time):
+            start = rows.start
+            while elapsed_us[rows.stop - 1] >= self._erasure_us:
+                stop = start + 1 + int(elapsed_us[start:].searchsorted(int(self._erasure_us) + 1))
+                if stop >= rows.stop:
+                    break
+                yield slice(start, stop), False
+                start = stop
+            yield slice(start, rows.stop), closes
+
+    def _erase_if_due(self, now_us: int) -> None:
+        if self.limits.max_age_s and now_us + self._idle_us > self._erasure_us:
+            self._erased_us = now_us + self._idle_us
+            # Whatever would pass the deadline before the next erasure goes now.
+            age_us = round(self.limits.max_age_s * US * (1 - 1 / _ERASURES_PER_AGE)) - self._idle_us
+            self._detector.erase(age_us)
+            self._incidents.erase(now_us - age_us)

@@ -29,26 +29,35 @@ class Stateful:
 
     saved: ClassVar[tuple[str, ...]] = ()
 
+    @property
+    def nbytes(self) -> int:
+        """About how much memory the state takes."""
+        return sum(getattr(getattr(self, name), "nbytes", 0) for name in self.saved)
+
     def state_dict(self) -> State:
         """Copy the whole state into numeric arrays, which need no pickle to store."""
+        return {name: array.copy() for name, array in self.state_views().items()}
+
+    def state_views(self) -> State:
+        """The same without copying. The arrays hold only until the state next changes."""
         state: State = {}
         for name in self.saved:
             value = getattr(self, name)
             if isinstance(value, Stateful):
-                state |= nested(name, value.state_dict())
+                state |= nested(name, value.state_views())
             else:
-                array = np.array(value)
+                array = np.asarray(value)
                 state[name] = array.view(np.uint8) if array.dtype.names else array
         return state
 
     def load_state_dict(self, state: State) -> None:
-        """Continue from what :meth:`state_dict` returned."""
+        """Continue from what :meth:`state_dict` returned, keeping no reference to it."""
         for name in self.saved:
             value = getattr(self, name)
             if isinstance(value, Stateful):
                 value.load_state_dict(part(name, state))
             elif isinstance(value, np.ndarray):
-                setattr(self, name, state[name].copy().view(value.dtype))
+                setattr(self, name, np.array(state[name]).view(value.dtype))
             else:
                 setattr(self, name, state[name].item())
 

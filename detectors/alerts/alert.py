@@ -47,6 +47,8 @@ class Alert(msgspec.Struct, kw_only=True, frozen=True):
     sequence: int
     status: AlertStatus
     merged_into: str | None
+    backfill: bool = False
+    graph: str | None = None
     detector: str
     model_version: str
     shape: Shape

@@ -12,7 +12,7 @@ from detectors.alerts.budget import Budget
 from detectors.alerts.journal import Journal
 from detectors.alerts.shapes import severity, shape, summarise
 from detectors.alerts.suspects import ENDED, RAISED, Suspects
-from detectors.compiled import Doubles, Flags, Records
+from detectors.compiled import Doubles, Flags, Ints, Records
 from detectors.contract import EdgeDetector
 from detectors.graph.batch import EdgeBatch
 from detectors.graph.clock import US
@@ -33,6 +33,7 @@ class _Incident(msgspec.Struct, kw_only=True):
     nodes: list[Party] = []
     reasons: list[Reason] = []
     samples: list[dict[str, Any]] = []
+    backfill: bool = False
     sequence: int = 0
     told_edges: int = 0
     told_us: int = 0
@@ -71,10 +72,12 @@ class Incidents(Stateful):
 
     saved = ("_suspects", "_journal", "_budget")
 
-    def __init__(self, detector: EdgeDetector, budget: Budget) -> None:
-        self._detector, self._name, self._budget = detector, registry.name_of(detector), budget
+    def __init__(self, detector: EdgeDetector, graph: str | None) -> None:
+        self._detector, self._name, self._graph = detector, registry.name_of(detector), graph
+        self._budget = Budget()
         self._suspects = Suspects()
         self._journal = Journal()
+        self._backfill = False
         self._open: dict[str, _Incident] = {}
         self._members: dict[int, dict[int, _Member]] = {}  # by node key, then by end
 
@@ -82,25 +85,37 @@ class Incidents(Stateful):
         """How many incidents are open."""
         return sum(incident.sequence > 0 for incident in self._open.values())
 
-    @property
-    def event_time_s(self) -> float | None:
-        """The latest event time that is believed."""
-        return self._suspects.event_time_s
-
     def track(
-        self, batch: EdgeBatch, scores: Doubles, p_values: Doubles
+        self,
+        batch: EdgeBatch,
+        elapsed_us: Ints,
+        scores: Doubles,
+        p_values: Doubles,
+        *,
+        backfill: bool,
     ) -> tuple[list[Alert], Flags]:
         """Take in edges. Give the alerts that they cause, and which continue an attack."""
-        signals, noted, continuing = self._suspects.weigh(batch, p_values)
-        self._journal.append(batch, scores, p_values, noted)
+        signals, noted, continuing = self._suspects.weigh(batch, elapsed_us, p_values)
+        self._journal.append(batch, elapsed_us, scores, p_values, noted)
+        self._backfill = backfill
         return self._handle(signals), continuing
+
+    def fit(self) -> None:
+        """Between blocks, size the tables to the stream and to the detector's limits."""
+        self._suspects.fit(self._detector.limits.side_bytes)
+        self._journal.fit(self._detector.limits.side_bytes)
+
+    def erase(self, until_us: int) -> None:
+        """Forget odd edges up to a time. An open incident keeps what it quotes until it closes."""
+        self._suspects.erase(until_us)
+        self._journal.erase(until_us)
 
     def close_all(self) -> list[Alert]:
         """Close every open incident."""
         return self._handle(self._suspects.end_all())
 
-    def state_dict(self) -> State:
-        return super().state_dict() | {"_open": packed((self._open, self._members))}
+    def state_views(self) -> State:
+        return super().state_views() | {"_open": packed((self._open, self._members))}
 
     def load_state_dict(self, state: State) -> None:
         super().load_state_dict(state)
@@ -156,8 +171,11 @@ class Incidents(Stateful):
                 yield self._alert(name, incident, "closed")
             return
         live = signal["signal"] != ENDED
-        if not incident.sequence and not (live and self._budget.admit(incident.evidence, now_us)):
-            return
+        if not incident.sequence:
+            per_day = self._detector.limits.incidents_per_day
+            if not (live and self._budget.admit(incident.evidence, now_us, per_day)):
+                return
+            incident.backfill = self._backfill
         if live and (is_main or not incident.reasons):
             incident.explain(self._detector.explain(signal["row"]))
         grown = incident.edges >= _UPDATE_GROWTH * incident.told_edges
@@ -167,7 +185,7 @@ class Incidents(Stateful):
 
     def _raise(self, signal: dict[str, Any], first: dict[str, Any], early_edges: int) -> None:
         node, end = signal["node"], signal["is_target"]
-        origin = f"{self._name} {node} {signal['last_time']} {signal['last_event']}"
+        origin = f"{self._name} {self._graph} {node} {signal['last_time']} {signal['last_event']}"
         name = hashlib.blake2b(origin.encode(), digest_size=8).hexdigest()
         self._open[name] = _Incident(first_time=first["time"], last_time=first["time"])
         self._members.setdefault(node, {})[end] = _Member(
@@ -209,6 +227,8 @@ class Incidents(Stateful):
             sequence=incident.sequence,
             status=status,
             merged_into=into,
+            backfill=incident.backfill,
+            graph=self._graph,
             detector=self._name,
             model_version=self._detector.version,
             shape=shape(incident.nodes, incident.edges, incident.repeats, incident.suspects),

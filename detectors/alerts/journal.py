@@ -5,35 +5,47 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from detectors.compiled import Doubles, Ints
 from detectors.graph.batch import EdgeBatch
 from detectors.graph.rows import Rows
 from detectors.state import State, Stateful
 
-_HORIZON = 16_384
+_MOST_ENTRIES, _MOST_PAGES, _ENTRY_BYTES = 16_384, 64, 100
 
 
 class Journal(Stateful):
-    """Odd edges, numbered from 0. A search reaches back 16,384 entries from where it is made."""
+    """Odd edges, numbered from 0. The oldest go between blocks, so batch cuts do not matter."""
 
     saved = ("_first", "_rows")
 
     def __init__(self) -> None:
         self._first = 0
-        self._rows = Rows(ends=(np.uint64, (2,)), p_value=(np.float64, ()), counted=(np.bool_, ()))
+        self._rows = Rows(
+            ends=(np.uint64, (2,)),
+            p_value=(np.float64, ()),
+            counted=(np.bool_, ()),
+            elapsed=(np.int64, ()),
+            bytes=(np.int64, ()),
+        )
         self._pages: list[pa.Table] = []  # the entries' fields, as they were appended
         self._starts: list[int] = []
 
-    def append(self, batch: EdgeBatch, scores: Doubles, p_values: Doubles, noted: Ints) -> None:
+    @property
+    def nbytes(self) -> int:
+        return int(self._rows["bytes"].sum())
+
+    def append(
+        self, batch: EdgeBatch, elapsed_us: Ints, scores: Doubles, p_values: Doubles, noted: Ints
+    ) -> None:
         """Add the rows that :meth:`Suspects.weigh` noted."""
         if not len(noted):
             return
-        if self._rows.size > 2 * _HORIZON:
-            self._forget(self._rows.size - _HORIZON)
+        if len(self._pages) > _MOST_PAGES:
+            self._forget(0)
         rows = np.maximum(noted, ~noted)
         ends = np.stack([batch.src_key[rows], batch.dst_key[rows]], axis=1)
-        self._rows.append(ends=ends, p_value=p_values[rows], counted=noted < 0)
         taken = pa.array(rows)
         columns = {
             "src": batch.src.take(taken).cast(pa.large_string()),
@@ -43,12 +55,33 @@ class Journal(Stateful):
             "p_value": p_values[rows],
         }
         tags = {name: column.take(taken) for name, column in batch.tags.items()}
-        self._starts.append(self._first + self._rows.size - len(rows))
-        self._pages.append(pa.table(columns | tags | columns))
+        page = pa.table(columns | tags | columns)
+        text = (column.chunk(0) for column in page.columns if column.type == pa.large_string())
+        sizes = np.sum([pc.binary_length(each).fill_null(0) for each in text], 0) + _ENTRY_BYTES
+        self._starts.append(self._first + self._rows.size)
+        self._pages.append(page)
+        self._rows.append(
+            ends=ends,
+            p_value=p_values[rows],
+            counted=noted < 0,
+            elapsed=elapsed_us[rows],
+            bytes=sizes,
+        )
+
+    def fit(self, limit_bytes: int) -> None:
+        """Past either limit, drop the oldest entries, down to three quarters of it."""
+        if self._rows.size > _MOST_ENTRIES or self.nbytes > limit_bytes:
+            kept = np.cumsum(self._rows["bytes"][::-1]).searchsorted(limit_bytes * 3 // 4)
+            self._forget(self._rows.size - min(int(kept), _MOST_ENTRIES * 3 // 4))
+
+    def erase(self, until_us: int) -> None:
+        """Drop the entries up to a time."""
+        if count := int(self._rows["elapsed"].searchsorted(until_us, "right")):
+            self._forget(count)
 
     def find(self, node: int, end: int, start: int, stop: int) -> Ints:
         """The entries in a range that have the node as their source (0) or target (1)."""
-        start = max(start, stop - _HORIZON) - self._first
+        start = max(start - self._first, 0)
         matches = self._rows["ends"][start : stop - self._first, end] == np.uint64(node)
         return np.flatnonzero(matches) + start
 
@@ -75,19 +108,23 @@ class Journal(Stateful):
         edge: dict[str, Any] = self._pages[page].slice(row, 1).to_pylist()[0]
         return edge
 
-    def state_dict(self) -> State:
-        book = pa.concat_tables(self._pages or [pa.table({})], promote_options="permissive")
+    def state_views(self) -> State:
+        book = self._book()
         with pa.ipc.new_stream(sink := pa.BufferOutputStream(), book.schema) as writer:
-            writer.write_table(book.slice(len(book) - self._rows.size).combine_chunks())
-        return super().state_dict() | {"_pages": np.frombuffer(sink.getvalue(), np.uint8)}
+            writer.write_table(book)
+        return super().state_views() | {"_pages": np.frombuffer(sink.getvalue(), np.uint8)}
 
     def load_state_dict(self, state: State) -> None:
         super().load_state_dict(state)
         book = pa.ipc.open_stream(state["_pages"].tobytes()).read_all()
         self._starts, self._pages = ([self._first], [book]) if len(book) else ([], [])
 
+    def _book(self) -> pa.Table:
+        """The entries as one page, which shares no memory with those that were dropped."""
+        book = pa.concat_tables(self._pages or [pa.table({})], promote_options="permissive")
+        return book.take(np.arange(len(book) - self._rows.size, len(book))) if len(book) else book
+
     def _forget(self, count: int) -> None:
         self._first += count
         self._rows.remove_first(count)
-        gone = bisect_right(self._starts, self._first) - 1
-        del self._starts[:gone], self._pages[:gone]
+        self._starts, self._pages = [self._first], [self._book()]

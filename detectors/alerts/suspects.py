@@ -13,7 +13,8 @@ import numpy as np
 from detectors.alerts.budget import OVERWHELMING
 from detectors.compiled import Doubles, Flags, Ints, Keys, Records, bucket, kernel, pair_key
 from detectors.graph.batch import EdgeBatch
-from detectors.graph.clock import US, EventClock
+from detectors.graph.clock import US
+from detectors.graph.sketches import FEWEST_ROWS, resized, rows_for
 from detectors.state import Stateful
 
 QUIET_S = 300
@@ -28,7 +29,7 @@ _BAR, _LEVEL_CAP, _CALM = 12.5, 40.0, 8.0
 _SUSTAINED_EDGES = 500
 _QUIET_EVENTS, _QUIET_MAX_S = 1000, 86_400
 _SWEEP_S, _HEARTBEAT_S = 10, 3600
-_BUCKETS, _WAYS, _PAIRS, _MAX_RAISED = 8192, 4, 32_768, 4096
+_MOST_ROWS, _WAYS, _ROWS_PER_RAISED = 32_768, 4, 8
 
 _SUSPECT = np.dtype(
     [
@@ -60,24 +61,20 @@ _TOTALS = np.dtype(
 
 
 class Suspects(Stateful):
-    """A fixed-size table of nodes with odd edges. When it is full, the weakest gives way."""
+    """A bounded table of nodes with odd edges. When it is full, the weakest gives way."""
 
-    saved = ("_clock", "_keys", "_table", "_pairs", "_raised", "_totals")
+    saved = ("_keys", "_table", "_pairs", "_raised", "_totals")
 
     def __init__(self) -> None:
-        self._clock = EventClock()
-        self._keys = np.zeros(_BUCKETS * _WAYS, np.uint64)
-        self._table = np.zeros(_BUCKETS * _WAYS, _SUSPECT)
-        self._pairs = np.zeros(_PAIRS, _PAIR)
-        self._raised = np.zeros(_MAX_RAISED, np.int64)
+        self._keys = np.zeros(FEWEST_ROWS, np.uint64)
+        self._table = np.zeros(FEWEST_ROWS, _SUSPECT)
+        self._pairs = np.zeros(FEWEST_ROWS, _PAIR)
+        self._raised = np.zeros(FEWEST_ROWS // _ROWS_PER_RAISED, np.int64)
         self._totals = np.zeros(1, _TOTALS)
 
-    @property
-    def event_time_s(self) -> float | None:
-        """The latest event time that is believed."""
-        return self._clock.latest_s
-
-    def weigh(self, batch: EdgeBatch, p_values: Doubles) -> tuple[Records, Ints, Flags]:
+    def weigh(
+        self, batch: EdgeBatch, elapsed_us: Ints, p_values: Doubles
+    ) -> tuple[Records, Ints, Flags]:
         """Take in edges.
 
         Returns
@@ -93,11 +90,29 @@ class Suspects(Stateful):
         signals = np.empty(2 * len(batch) + self._totals["raised"][0], _SUSPECT)
         count, noted, continuing = _weigh(
             (self._keys, self._table, self._pairs, self._raised, self._totals),
-            (batch.src_key, batch.dst_key, batch.time, self._clock.advance(batch.time)),
+            (batch.src_key, batch.dst_key, batch.time, elapsed_us),
             p_values,
             signals,
         )
         return signals[:count], noted, continuing
+
+    def fit(self, limit_bytes: int) -> None:
+        """Double in size if the stream has outgrown the table and the limit allows it."""
+        wanted, size = min(int(self._totals["events"][0]) // 2, _MOST_ROWS), len(self._keys)
+        if rows_for(wanted, _SUSPECT.itemsize + _PAIR.itemsize, limit_bytes) <= size:
+            return
+        # Each key stays where it is, or moves to the same place in the new half.
+        places = np.arange(size) + size * (self._keys & np.uint64(size // _WAYS) > 0)
+        keys, table = np.zeros(2 * size, np.uint64), np.zeros(2 * size, _SUSPECT)
+        keys[places], table[places] = self._keys, self._table
+        self._keys, self._table, self._pairs = keys, table, resized(self._pairs, 2 * size)
+        self._raised = np.tile(places[self._raised], 2)
+
+    def erase(self, until_us: int) -> None:
+        """Drop the suspects, short of raised ones, that have had no odd edge since a time."""
+        doomed = (self._table["last_us"] <= until_us) & (self._table["raised"] == 0)
+        self._keys[doomed], self._table[doomed] = 0, 0
+        self._pairs[self._pairs["last_us"] <= until_us] = 0
 
     def end_all(self) -> Records:
         """Drop every suspect, and give the last signals of those that were raised."""
@@ -119,7 +134,7 @@ def _is_quiet(last_us: int, last_event: int, totals: Records) -> bool:
 
 @kernel
 def _find(keys: Keys, key: np.uint64) -> int:
-    first = bucket(key, _BUCKETS) * _WAYS
+    first = bucket(key, len(keys) // _WAYS) * _WAYS
     found = -1
     for at in range(first, first + _WAYS):
         if keys[at] == key:
@@ -131,7 +146,7 @@ def _find(keys: Keys, key: np.uint64) -> int:
 def _enter(keys: Keys, table: Records, totals: Records, key: np.uint64, at: int) -> int:
     """Give a live row for a key: its own, or else a cleared one, or -1 if none can be had."""
     if at < 0:
-        weakest, first = np.inf, bucket(key, _BUCKETS) * _WAYS
+        weakest, first = np.inf, bucket(key, len(keys) // _WAYS) * _WAYS
         for way in range(first, first + _WAYS):
             row = table[way]
             level = 0 if _is_quiet(row.last_us, row.last_event, totals) else row.level
@@ -149,7 +164,7 @@ def _enter(keys: Keys, table: Records, totals: Records, key: np.uint64, at: int)
 
 @kernel
 def _count_repeat(pairs: Records, totals: Records, key: np.uint64) -> int:
-    pair = pairs[bucket(key, _PAIRS)]
+    pair = pairs[bucket(key, len(pairs))]
     if pair.key != key or _is_quiet(pair.last_us, pair.last_event, totals):
         pair.key, pair.repeats = key, 0
     pair.repeats += 1
@@ -241,7 +256,7 @@ def _weigh(
                 tell = at if grown or overdue or row.evidence >= 1.5 * row.told_evidence else -1
             elif row.level >= _BAR and (tell < 0 or row.level > table[tell].level):
                 tell, signal = at, RAISED
-        if signal == RAISED and p_values[i] < _RAISING_P and total.raised < _MAX_RAISED:
+        if signal == RAISED and p_values[i] < _RAISING_P and total.raised < len(raised):
             table[tell].raised, raised[total.raised] = 1, tell
             total.raised += 1
         elif signal == RAISED:

@@ -47,15 +47,15 @@ _HALVES = np.repeat(np.eye(2, dtype=np.float32), LANES // 2, axis=1)
 FAINTEST = 2.0**-5  # added before the logarithm: a count below this is as good as none
 _FLOOR = 1e-10  # keeps faded counts clear of slow subnormal arithmetic
 
-BEAT, PULSE, BORN, LAST_SENT, LAST_RECEIVED = range(5)
+BEAT, PULSE, BORN, SEEN_US, LAST_SENT, LAST_RECEIVED = range(6)
 NODE_COLUMNS: dict[str, Column] = {
     "counts": (np.float32, (NODE_COUNTS,)),
-    "marks": (np.float64, (5,)),
+    "marks": (np.float64, (6,)),
     "company": (np.float32, (2,)),  # how well known its targets usually are, and its sources
 }
 PAIR_COLUMNS: dict[str, Column] = {
     "counts": (np.float32, (2 * LANES,)),
-    "marks": (np.float64, (3,)),
+    "marks": (np.float64, (4,)),
 }
 
 
@@ -148,6 +148,7 @@ def _observe(
             store(features, out + extra, _squash(load(features, out + extra)))
             features[i, extra + 6], features[i, extra + 7] = company[slot, 0], company[slot, 1]
             marks[slot, BEAT], marks[slot, PULSE] = beat, pulse
+            marks[slot, SEEN_US] = stamps[i, 6]
             marks[slot, BORN] = marks[slot, BORN] if known else beat
 
         pair, way = pair_slots[i], np.int64(keys[i, 0] > keys[i, 1])
@@ -176,6 +177,7 @@ def _observe(
         store(features, out + CLIMATE, load(usual, 0))
 
         pair_marks[pair, BEAT], pair_marks[pair, PULSE] = beat, pulse
+        pair_marks[pair, SEEN_US] = stamps[i, 6]
         pair_marks[pair, BORN] = pair_marks[pair, BORN] if met else beat
         visits = (
             pair_counts[pair, way * LANES + 4] + 1 / (1 + pair_counts[pair, way * LANES + 7]) ** 2

@@ -1,6 +1,7 @@
 """All that the default detector remembers of the graph, and the features that it reads off."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -22,7 +23,7 @@ WIDTH = STATES + 2 * STATE_WIDTH
 Advance = Callable[[Snapshot, Floats, Floats], Floats]
 """Gives new states from a snapshot, its nodes' latest features, and their windows of states."""
 
-_PAIRS_PER_NODE = 2
+_NODE_SHARE = 0.7
 _CLIMATE_BEATS = 2000
 
 
@@ -79,6 +80,8 @@ class GraphMemory(Stateful):
     def close(self, advance: Advance) -> None:
         """Close the snapshot: move the pictures and the states of the nodes that it touched."""
         nodes, slots = self.nodes, self._open["slots"]
+        if not len(slots):
+            return
         snapshot = Snapshot.of(slots[:, 0], slots[:, 1])
         self._open.truncate(0)
         pictures.repaint(nodes, snapshot)
@@ -89,11 +92,19 @@ class GraphMemory(Stateful):
         self._climate[0] = np.log2(min(self._pace.beat, 2**18)) / 16
         self._tally *= min(_CLIMATE_BEATS / self._tally[0], 1)
 
-    def forget(self, max_nodes: int) -> None:
-        """Between snapshots, drop the least active nodes and pairs if there are too many."""
-        for table, limit in ((self.nodes, max_nodes), (self.pairs, _PAIRS_PER_NODE * max_nodes)):
-            if table.size > limit:
-                table.evict(counts.worth(table, self._pace.beat), limit)
+    def fit(self, limit_bytes: int) -> int:
+        """Between snapshots, drop the least active nodes and pairs past the limit. Counts them."""
+        return sum(
+            table.fit(int(share * limit_bytes), partial(counts.worth, table, self._pace.beat))
+            for table, share in ((self.nodes, _NODE_SHARE), (self.pairs, 1 - _NODE_SHARE))
+        )
+
+    def erase(self, until_us: int, advance: Advance) -> int:
+        """Drop the nodes and pairs not seen since a time, and count them."""
+        nodes, pairs = (t["marks"][:, counts.SEEN_US] <= until_us for t in (self.nodes, self.pairs))
+        if nodes.any():
+            self.close(advance)  # the open snapshot's slots are about to move
+        return self.nodes.drop(nodes) + self.pairs.drop(pairs)
 
     def fork(self) -> Self:
         """Between snapshots, start a copy that holds only the rows that it is told to borrow."""

@@ -48,14 +48,14 @@ class Pace(Stateful):
         return float(self._pace["beat"][0])
 
     def stamp(self, ends: Keys, elapsed_us: Ints) -> Doubles:
-        """Give each edge its beat and pulse, both their steps, doublings, and a beat in seconds."""
+        """Give each edge its beat, pulse, their steps, doublings, a beat in seconds, and time."""
         return _stamp(self._pace, self._recent, ends, elapsed_us)
 
 
 @kernel
 def _stamp(state: Records, recent: Records, ends: Keys, elapsed_us: Ints) -> Doubles:
     pace = state[0]
-    stamps = np.empty((len(ends), 6))
+    stamps = np.empty((len(ends), 7))
     for i in range(len(ends)):
         key = pair_key(ends[i, 0], ends[i, 1])
         pair = recent[bucket(key, _RECENT_PAIRS)]
@@ -77,4 +77,5 @@ def _stamp(state: Records, recent: Records, ends: Keys, elapsed_us: Ints) -> Dou
         pace.doublings += max(settled, _YOUNG_DOUBLINGS * pause / (pace.pulse + 64))
         stamps[i, 4], stamps[i, 5] = pace.doublings, pace.us / pace.beats / US
         stamps[i, 0], stamps[i, 1], stamps[i, 2], stamps[i, 3] = pace.beat, pace.pulse, step, pause
+        stamps[i, 6] = pace.now_us
     return stamps

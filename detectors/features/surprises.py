@@ -10,20 +10,22 @@ from collections.abc import Mapping
 import numpy as np
 import pyarrow as pa
 
-from detectors.compiled import Doubles, Floats, Keys, Records, bucket, kernel, mix, pair_key
+from detectors.compiled import Doubles, Floats, Ints, Keys, Records, bucket, kernel, mix, pair_key
 from detectors.graph.attributes import Attribute
 from detectors.graph.keys import node_keys
+from detectors.graph.sketches import FEWEST_ROWS, resized, rows_for
 from detectors.state import Stateful
 
 SURPRISE, CONTEXT, USUAL_NUMBER, TIMES_SEEN, HISTORY = range(5)
 
-_ROWS = 1 << 19
+_ROWS_PER_VALUE = 16
 _MEMORY = 20_000.0  # at about this many edges, a context's older ones fade
 _LEAST_VARIANCE, _MOST_FREEDOM = 0.04, 8.0
 
 _CONTEXT = np.dtype(
     [
         ("key", "u8"),
+        ("seen_us", "i8"),
         ("edges", "f8"),
         ("kinds", "f4"),
         ("numbers", "f4"),
@@ -31,18 +33,22 @@ _CONTEXT = np.dtype(
         ("variance", "f4"),
     ]
 )
-_VALUE = np.dtype([("key", "u8"), ("edges", "f8"), ("count", "f8")])
+_VALUE = np.dtype([("key", "u8"), ("seen_us", "i8"), ("edges", "f8"), ("count", "f8")])
 
 
 class Surprises(Stateful):
-    """Fixed-size tables of what is usual. Where two keys collide, the newer starts afresh."""
+    """Lossy tables of what is usual. Where two keys collide, the newer starts afresh."""
 
-    saved = ("_contexts", "_values")
+    saved = ("_contexts", "_values", "_judged")
 
     def __init__(self) -> None:
-        self._contexts, self._values = np.zeros(0, _CONTEXT), np.zeros(0, _VALUE)
+        self._contexts, self._values = (
+            np.zeros(FEWEST_ROWS, _CONTEXT),
+            np.zeros(FEWEST_ROWS, _VALUE),
+        )
+        self._judged = 0
 
-    def observe(self, ends: Keys, attrs: Mapping[str, Attribute]) -> Floats:
+    def observe(self, ends: Keys, elapsed_us: Ints, attrs: Mapping[str, Attribute]) -> Floats:
         """Judge and then learn. Gives ``(edges, attributes, 5)``, by this module's five indices.
 
         ``CONTEXT`` is where the surprise was greatest: 0 for the pair, then source, target and
@@ -50,22 +56,35 @@ class Surprises(Stateful):
         """
         if not attrs:
             return np.zeros((len(ends), 0, 5), np.float32)
-        if not len(self._contexts):
-            self._contexts, self._values = np.zeros(_ROWS, _CONTEXT), np.zeros(_ROWS, _VALUE)
+        self._judged += len(ends) * len(attrs)
         return _observe(
             (self._contexts, self._values),
-            ends,
+            (ends, elapsed_us),
             node_keys(pa.array(attrs)),
             np.stack([each.category for each in attrs.values()], axis=1),
             np.stack([each.number for each in attrs.values()], axis=1),
         )
 
+    def fit(self, limit_bytes: int) -> None:
+        """Grow with the stream, as far as the limit on each table allows."""
+        rows = rows_for(_ROWS_PER_VALUE * self._judged, _CONTEXT.itemsize, limit_bytes)
+        self._contexts, self._values = resized(self._contexts, rows), resized(self._values, rows)
+
+    def erase(self, until_us: int) -> None:
+        """Forget what has not been seen since a time."""
+        for table in (self._contexts, self._values):
+            table[table["seen_us"] <= until_us] = 0
+
 
 @kernel
 def _observe(
-    tables: tuple[Records, Records], ends: Keys, names: Keys, categories: Keys, numbers: Doubles
+    tables: tuple[Records, Records],
+    edges: tuple[Keys, Ints],
+    names: Keys,
+    categories: Keys,
+    numbers: Doubles,
 ) -> Floats:
-    contexts, values = tables
+    (contexts, values), (ends, elapsed_us) = tables, edges
     found = np.zeros((len(ends), len(names), 5), np.float32)
     for i in range(len(ends)):
         owners = pair_key(ends[i, 0], ends[i, 1]), ends[i, 0], ~ends[i, 1], np.uint64(0)
@@ -75,13 +94,13 @@ def _observe(
             level = np.arcsinh(numbers[i, a])
             for who in range(4):
                 key = mix(owners[who] ^ names[a])
-                context = contexts[bucket(key, _ROWS)]
+                context = contexts[bucket(key, len(contexts))]
                 if context.key != key:
                     context.key = key
                     context.edges = context.kinds = context.numbers = context.mean = 0
                     context.variance = 0
                 key = mix(key ^ categories[i, a])
-                value = values[bucket(key, _ROWS)]
+                value = values[bucket(key, len(values))]
                 count = 0.0
                 if value.key == key and value.edges <= context.edges:
                     count = value.count / (1 + (context.edges - value.edges) / _MEMORY)
@@ -90,6 +109,7 @@ def _observe(
                 context.edges += 1
                 context.kinds += (count == 0) - context.kinds / _MEMORY
                 value.key, value.edges, value.count = key, context.edges, count + 1
+                context.seen_us = value.seen_us = elapsed_us[i]
 
                 if not np.isnan(level):
                     seen, off = context.numbers, level - context.mean

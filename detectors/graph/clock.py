@@ -9,6 +9,7 @@ US = 1_000_000
 """Clock units in a second. Whole microseconds make results independent of the time origin."""
 
 _TRUSTED_STEP_US = 3600 * US
+_LATE_US = 60 * US
 _WITNESSES = 3
 _MEMORY = 1024
 
@@ -21,6 +22,7 @@ _CLOCK = np.dtype(
         ("ahead", "i8"),  # events in a row that were implausibly far ahead
         ("nearest", "i8"),  # the earliest of those
         ("behind", "i8"),  # events in a row that were implausibly far behind
+        ("late", "i8"),
     ]
 )
 
@@ -53,6 +55,16 @@ class EventClock(Stateful):
         """The latest event time that the clock believes, if it has seen any."""
         return int(self._clock["latest"][0]) / US if self._clock["started"][0] else None
 
+    @property
+    def now_us(self) -> int:
+        """The time elapsed at the latest event."""
+        return int(self._clock["latest"][0]) - self.origin_us
+
+    @property
+    def late(self) -> int:
+        """How many events were over a minute behind the clock."""
+        return int(self._clock["late"][0])
+
     def advance(self, time: Doubles) -> Ints:
         """Take in event times, and give the elapsed microseconds at each."""
         return _advance(self._clock, time)
@@ -67,6 +79,7 @@ def _advance(state: Records, time: Doubles) -> Ints:
         if not clock.started:
             clock.started, clock.origin, clock.latest = 1, now, now
         step, trusted = now - clock.latest, max(clock.span, _TRUSTED_STEP_US)
+        clock.late += step < -_LATE_US
         clock.ahead = clock.ahead + 1 if step > trusted else 0
         clock.behind = clock.behind + 1 if step < -trusted else 0
         if clock.ahead:

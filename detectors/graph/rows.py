@@ -1,5 +1,6 @@
 """Named columns that grow together."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,8 @@ from detectors.state import State, Stateful
 
 Column = tuple[DTypeLike, tuple[int, ...]]
 """A column's element type, and the shape of one row of it."""
+
+_MOVED_AT_ONCE = 4096
 
 
 class Rows(Stateful):
@@ -24,8 +27,17 @@ class Rows(Stateful):
 
     def __init__(self, **columns: Column) -> None:
         self.size = 0
-        self._capacity = 0
+        self._capacity = self._expected = 0
         self._columns = {name: np.zeros((0, *row), kind) for name, (kind, row) in columns.items()}
+
+    @property
+    def row_bytes(self) -> int:
+        """The memory that one row takes."""
+        return sum(c.itemsize * math.prod(c.shape[1:]) for c in self._columns.values())
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.row_bytes
 
     def __getitem__(self, name: str) -> NDArray[Any]:
         """A writable view of a column's rows in use, good until the table next grows."""
@@ -35,6 +47,9 @@ class Rows(Stateful):
         """Make room for ``more`` rows, and give one column with that room included."""
         if self.size + more > self._capacity:
             self._capacity = max(self.size + more, 2 * self._capacity)
+            # Growing copies a column, so the last growth comes while there is room for the copy.
+            if self._expected < 2 * self._capacity:
+                self._capacity = max(self._capacity, self._expected)
             for each, old in self._columns.items():
                 self._columns[each] = np.zeros((self._capacity, *old.shape[1:]), old.dtype)
                 self._columns[each][: self.size] = old[: self.size]
@@ -51,8 +66,10 @@ class Rows(Stateful):
         size = self.size - len(rows)
         holes = rows[rows < size]
         movers = np.setdiff1d(np.arange(size, self.size), rows, assume_unique=True)
-        for column in self._columns.values():
-            column[holes] = column[movers]
+        for start in range(0, len(holes), _MOVED_AT_ONCE):
+            some = slice(start, start + _MOVED_AT_ONCE)
+            for column in self._columns.values():
+                column[holes[some]] = column.take(movers[some], axis=0)
         self.truncate(size)
 
     def remove_first(self, count: int) -> None:
@@ -67,9 +84,11 @@ class Rows(Stateful):
             column[size : self.size] = 0
         self.size = size
 
-    def state_dict(self) -> State:
-        return {name: self[name].copy() for name in self._columns}
+    def state_views(self) -> State:
+        return {name: self[name] for name in self._columns}
 
     def load_state_dict(self, state: State) -> None:
         self.truncate(0)
+        # Room that is never written takes no memory, and spares the first new row a copy of all.
+        self.reserve(first := next(iter(self._columns)), 2 * len(state[first]))
         self.append(**{name: state[name] for name in self._columns})

@@ -1,21 +1,24 @@
 """The table of nodes, or of pairs: one fixed-size row for each, found by its key."""
 
+from collections.abc import Callable
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from detectors.compiled import Doubles, Floats, Ints, Keys, bucket, kernel
+from detectors.compiled import Doubles, Flags, Floats, Ints, Keys, bucket, kernel
 from detectors.graph.rows import Column, Rows
+from detectors.graph.snapshots import MAX_EVENTS
 from detectors.state import State
 
 _EVICTED_SHARE = 1 / 8
+_OVERHEAD_BYTES = 16 + 48  # a row's share of the index, and of the arrays that eviction needs
 
 
 class Table(Rows):
     """Rows for the keys seen so far. A key's slot is its row number.
 
-    Slots are dense, from 0 to ``size``, and hold until the next :meth:`evict`. A new key's row
+    Slots are dense, from 0 to ``size``, and hold until the next :meth:`drop`. A new key's row
     is zero, whoever had the slot before.
 
     Examples
@@ -47,11 +50,25 @@ class Table(Rows):
         for name in self._columns:
             self[name][ours] = other[name].take(theirs[theirs >= 0], axis=0)
 
-    def evict(self, worth: Floats | Doubles, limit: int) -> None:
-        """Drop the rows of least worth, going far enough below the limit that this is rare."""
-        excess = self.size - int(limit * (1 - _EVICTED_SHARE))
-        self.remove(np.sort(np.argpartition(worth, excess - 1)[:excess]))
-        self._reindex(self.size)
+    def fit(self, limit_bytes: int, worth: Callable[[], Floats | Doubles]) -> int:
+        """If over the limit, drop the rows of least worth, and say how many.
+
+        It goes far enough below the limit that this is rare.
+        """
+        limit = limit_bytes // (self.row_bytes + _OVERHEAD_BYTES)
+        self._expected = limit + 2 * MAX_EVENTS
+        if self.size <= limit:
+            return 0
+        excess, doomed = self.size - int(limit * (1 - _EVICTED_SHARE)), np.zeros(self.size, bool)
+        doomed[np.argpartition(worth(), excess - 1)[:excess]] = True
+        return self.drop(doomed)
+
+    def drop(self, doomed: Flags) -> int:
+        """Drop the marked rows, and say how many."""
+        if len(rows := np.flatnonzero(doomed)):
+            self.remove(rows)
+            self._reindex(self.size)
+        return len(rows)
 
     def load_state_dict(self, state: State) -> None:
         super().load_state_dict(state)

@@ -34,7 +34,7 @@ class Adaptation(Stateful):
         The head to score with. Each update puts a new one in its place.
     """
 
-    saved = ("_learner", "_examples", "_added", "_weights")
+    saved = ("_learner", "_examples", "_weights")
 
     def __init__(self, pretrained: EdgeHead) -> None:
         self.head = self._pretrained = pretrained
@@ -43,7 +43,6 @@ class Adaptation(Stateful):
         self._examples = Rows(
             features=(np.float16, (memory.WIDTH,)), kind=(np.int64, ()), weight=(np.float32, ())
         )
-        self._added = 0
         self._weights = _flat(pretrained)
 
     @property
@@ -68,17 +67,18 @@ class Adaptation(Stateful):
         weight = balanced(examples, seen.step * trust)
         hardness = 0.6 + np.tanh(odds / 2 + 1) / 2
         chance = np.minimum(np.where(real, hardness * seen.step * np.sqrt(trust), 2 * weight), 1)
-        kept = np.flatnonzero(rng.random(len(chance)) < chance)[-_KEPT_EXAMPLES:]
-        examples = Examples(
-            seen.features[kept],
-            planted.kind[kept],
-            (weight[kept] / chance[kept]).astype(np.float32),
+        kept = np.flatnonzero(rng.random(len(chance)) < chance)
+        self._examples.append(
+            features=seen.features[kept],
+            kind=planted.kind[kept],
+            weight=weight[kept] / chance[kept],
         )
-        places = (self._added + np.arange(len(kept))) % _KEPT_EXAMPLES
-        self._added += len(kept)
-        self._examples.append(kind=np.zeros(min(self._added, _KEPT_EXAMPLES) - self._examples.size))
-        for name, values in examples._asdict().items():
-            self._examples[name][places] = values
+
+    def fit(self, limit_bytes: int) -> None:
+        """Drop the oldest examples past the limit."""
+        most = min(limit_bytes // self._examples.row_bytes, _KEPT_EXAMPLES)
+        if self._examples.size > most:
+            self._examples.remove_first(self._examples.size - most)
 
     def train(self, replays: int, rng: np.random.Generator) -> None:
         """Take steps on the examples kept, in proportion to the replays just added."""

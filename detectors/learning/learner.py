@@ -53,26 +53,33 @@ class Learner(Stateful):
         self._optimiser.step()
         self.loss = loss.item()
 
-    def state_dict(self) -> State:
+    @property
+    def nbytes(self) -> int:
+        """The weights, their gradients and Adam's two moments."""
+        return 4 * sum(each.nbytes for each in self._network.parameters())
+
+    def state_views(self) -> State:
         state = {"loss": np.array(self.loss)} | nested(
-            "network", _arrays(self._network.state_dict())
+            "network", arrays(self._network.state_dict())
         )
         for number, moments in self._optimiser.state_dict()["state"].items():
-            state |= nested(f"adam.{number}", _arrays(moments))
+            state |= nested(f"adam.{number}", arrays(moments))
         return state
 
     def load_state_dict(self, state: State) -> None:
         self.loss = state["loss"].item()
-        self._network.load_state_dict(_tensors(part("network", state)))
+        self._network.load_state_dict(tensors(part("network", state)))
         adam = self._optimiser.state_dict()
         numbers = adam["param_groups"][0]["params"]
-        adam["state"] = {n: _tensors(saved) for n in numbers if (saved := part(f"adam.{n}", state))}
+        adam["state"] = {n: tensors(saved) for n in numbers if (saved := part(f"adam.{n}", state))}
         self._optimiser.load_state_dict(adam)
 
 
-def _arrays(tensors: dict[str, Tensor]) -> State:
-    return {name: tensor.numpy().copy() for name, tensor in tensors.items()}
+def arrays(weights: dict[str, Tensor]) -> State:
+    """A module's state as arrays that share its memory."""
+    return {name: tensor.numpy() for name, tensor in weights.items()}
 
 
-def _tensors(arrays: State) -> dict[str, Tensor]:
-    return {name: torch.tensor(array) for name, array in arrays.items()}
+def tensors(state: State) -> dict[str, Tensor]:
+    """The reverse, as copies."""
+    return {name: torch.tensor(array) for name, array in state.items()}

@@ -42,13 +42,14 @@ class Rehearsal(Stateful):
         self._events += len(ends)
 
     def close(
-        self, graph: GraphMemory, advance: Advance, rng: np.random.Generator
+        self, graph: GraphMemory, advance: Advance, rng: np.random.Generator, limit_bytes: int
     ) -> Iterator[tuple[Planted, Seen]]:
         """Follow the graph's close of a snapshot. If a stretch is complete, give its replays."""
         if not self._resume_at:
-            self._edges["last"][-1] = True
+            self._edges["last"][-1:] = True
             length = self._edges.size - self._start
-            if length < np.clip((self._events - length) * _STRETCH_SHARE, _SHORTEST, _LONGEST):
+            longest = _LONGEST if self._before.nbytes < limit_bytes else _SHORTEST
+            if length < np.clip((self._events - length) * _STRETCH_SHARE, _SHORTEST, longest):
                 return
             replays = max(
                 _FIRST_REPLAYS / (1 + (self._events / _HALVED_AT_EDGES) ** 2), _LEAST_REPLAYS
@@ -58,8 +59,14 @@ class Rehearsal(Stateful):
             self._resume_at = self._events + round(length * max(1 / replays - 1, 0))
             self._edges.remove_first(self._start if replays >= 1 else self._edges.size)
             self._start = self._edges.size
-        if self._events >= self._resume_at:
-            self._before, self._resume_at = graph.fork(), 0
+        self._before = graph.fork()
+        self._resume_at *= self._events < self._resume_at
+
+    def erase(self, graph: GraphMemory, until_us: int) -> None:
+        """Give up the stretch if it reaches back to a time. The next close starts another."""
+        if self._edges.size and self._edges["elapsed"][0] <= until_us:
+            self._edges.truncate(0)
+            self._before, self._start, self._resume_at = graph.fork(), 0, self._events
 
     def _replay(
         self, graph: GraphMemory, advance: Advance, rng: np.random.Generator

@@ -6,6 +6,7 @@ Temporal GCN" (IJCAI 2019). ``docs/detectors.md`` lists where this departs from 
 
 from collections.abc import Callable
 from dataclasses import asdict
+from functools import partial
 
 import numpy as np
 import torch
@@ -16,6 +17,7 @@ from detectors.contract import EdgeDetector, Options, Status
 from detectors.features import activity
 from detectors.features.signatures import signatures
 from detectors.graph.batch import EdgeBatch
+from detectors.graph.clock import EventClock
 from detectors.graph.rows import Rows
 from detectors.graph.snapshots import Snapshot, SnapshotCutter
 from detectors.graph.table import Table
@@ -57,7 +59,7 @@ class AddGraph(EdgeDetector):
     ((200,), 4)
     """
 
-    saved = ("_events", "_cutter", "_nodes", "_open", "_learner")
+    saved = ("_events", "_evicted", "_expired", "_clock", "_cutter", "_nodes", "_open", "_learner")
 
     def __init__(
         self,
@@ -68,13 +70,15 @@ class AddGraph(EdgeDetector):
     ) -> None:
         super().__init__(options)
         self._pair_filter = pair_filter
-        self._events = 0
+        self._events = self._evicted = self._expired = 0
+        self._clock = EventClock()
         self._cutter = SnapshotCutter(
             events=self.options.snapshot_events, span_s=self.options.snapshot_s
         )
         self._nodes = Table(
             state=(np.float32, (_WIDTH,)),
             earlier=(np.float32, (_WINDOW - 1, _WIDTH)),
+            seen_us=(np.int64, ()),
             **activity.COLUMNS,
         )
         # For each edge of the open snapshot: its source, its target and a stranger.
@@ -94,8 +98,8 @@ class AddGraph(EdgeDetector):
     def score_and_learn(self, batch: EdgeBatch) -> Doubles:
         scores = np.empty(len(batch))
         for rows, closes in self._cutter.split(batch.time):
-            scores[rows] = self._arrive(batch.src_key[rows], batch.dst_key[rows])
-            if closes:
+            scores[rows] = self._arrive(batch.src_key[rows], batch.dst_key[rows], batch.time[rows])
+            if closes and self._open.size:
                 with repeatable():
                     self._close()
         return scores
@@ -107,29 +111,43 @@ class AddGraph(EdgeDetector):
             snapshots=closed,
             nodes=self._nodes.size,
             loss=self._learner.loss,
+            evicted=self._evicted,
+            expired=self._expired,
         )
 
-    def state_dict(self) -> State:
-        state = super().state_dict()
+    def erase(self, age_us: int) -> None:
+        until_us = self._clock.now_us - age_us
+        if (self._nodes["seen_us"] <= until_us).any():
+            if self._open.size:  # its slots are about to move
+                with repeatable():
+                    self._close()
+            self._expired += self._nodes.drop(self._nodes["seen_us"] <= until_us)
+            self._last = None
+
+    def state_views(self) -> State:
+        state = super().state_views()
         if self._last:
             snapshot, window, _ = self._last
-            state |= nested("_last", asdict(snapshot) | {"window": window.copy()})
+            state |= nested("_last", asdict(snapshot) | {"window": window})
         return state
 
     def load_state_dict(self, state: State) -> None:
         super().load_state_dict(state)
         self._last = None
-        if last := {name: array.copy() for name, array in part("_last", state).items()}:
+        if last := {name: np.array(array) for name, array in part("_last", state).items()}:
             window = last.pop("window")
             with repeatable():
                 self._step(Snapshot(**last), window)
 
-    def _arrive(self, src_key: Keys, dst_key: Keys) -> Floats:
+    def _arrive(self, src_key: Keys, dst_key: Keys, time: Doubles) -> Floats:
         nodes, known = self._nodes, self._nodes.size
         src, dst = nodes.slots(np.stack([src_key, dst_key], axis=1)).T.copy()
         if nodes.size > known:
             start = _SIGNATURE_AMPLITUDE * signatures(nodes["key"][known:], _WIDTH)
             nodes["state"][known:], nodes["earlier"][known:] = start, start[:, None]
+        elapsed = self._clock.advance(time)
+        for end in (src, dst):
+            np.maximum.at(nodes["seen_us"], end, elapsed)
         # A negative is read at the same moment as its edge, or timing would give it away.
         strangers = draw_strangers(src, dst, known, self._events, self.options.seed)
         slots = np.stack([src, dst, strangers])
@@ -150,8 +168,9 @@ class AddGraph(EdgeDetector):
         window = np.concatenate([nodes["state"][touched, None], nodes["earlier"][touched]], axis=1)
         nodes["state"][touched] = self._step(snapshot, window).detach().numpy()
         nodes["earlier"][touched] = window[:, :-1]
-        if nodes.size > self.options.max_nodes:
-            nodes.evict(activity.worth(nodes, self._events), self.options.max_nodes)
+        worth = partial(activity.worth, nodes, self._events)
+        if evicted := nodes.fit(self.limits.graph_bytes, worth):
+            self._evicted += evicted
             self._last = None  # its slots have moved
 
     def _step(self, snapshot: Snapshot, window: Floats) -> Tensor:

@@ -14,10 +14,11 @@ from detectors.graph.batch import EdgeBatch
 from detectors.graph.clock import EventClock
 from detectors.graph.snapshots import SnapshotCutter
 from detectors.learning.adaptation import Adaptation
-from detectors.learning.learner import repeatable, seeded
+from detectors.learning.learner import arrays, repeatable, seeded, tensors
 from detectors.learning.planting import KINDS
 from detectors.learning.rehearsal import Rehearsal
 from detectors.nn.network import Network
+from detectors.state import State, nested, part
 from detectors.verdict.evidence import Evidence, is_surging
 from detectors.verdict.reasons import explain
 
@@ -56,17 +57,27 @@ class OddGraph(EdgeDetector):
     True
     """
 
-    saved = ("_events", "_clock", "_cutter", "_graph", "_surprises", "_rehearsal", "_adaptation")
+    saved = (
+        "_events",
+        "_evicted",
+        "_expired",
+        "_clock",
+        "_cutter",
+        "_graph",
+        "_surprises",
+        "_rehearsal",
+        "_adaptation",
+    )
     tail = ((1.0, 1.0), (3.2, 0.01), (7.5, 0.0005), (14.0, 1e-5))
 
     def __init__(
         self, options: Options | None = None, *, network: Network | None = None, learns: bool = True
     ) -> None:
         super().__init__(options)
-        network = network or shipped_network()
+        self._network = network = network or shipped_network()
         self.version = network.fingerprint()
         self._advance, self._learns = network.states.advance, learns
-        self._events = 0
+        self._events = self._evicted = self._expired = 0
         self._clock = EventClock()
         self._cutter = SnapshotCutter(
             events=self.options.snapshot_events, span_s=self.options.snapshot_s
@@ -101,7 +112,25 @@ class OddGraph(EdgeDetector):
             snapshots=self._cutter.closed,
             nodes=self._graph.nodes.size,
             loss=self._adaptation.loss,
+            evicted=self._evicted,
+            expired=self._expired,
         )
+
+    def erase(self, age_us: int) -> None:
+        until_us, self._recent = self._clock.now_us - age_us, []
+        with repeatable():
+            self._expired += self._graph.erase(until_us, self._advance)
+        self._surprises.erase(until_us)
+        self._rehearsal.erase(self._graph, until_us)
+
+    def state_views(self) -> State:
+        """Holds the pretrained weights too, so that it outlives those that ship."""
+        return super().state_views() | nested("_network", arrays(self._network.state_dict()))
+
+    def load_state_dict(self, state: State) -> None:
+        self._network.load_state_dict(tensors(part("_network", state)))
+        self.version = self._network.fingerprint()
+        super().load_state_dict(state)
 
     def _arrive(self, edges: EdgeBatch) -> Evidence:
         ends, elapsed = (
@@ -112,15 +141,21 @@ class OddGraph(EdgeDetector):
         if self._learns:
             self._rehearsal.record(self._graph, ends, elapsed)
         seen = self._graph.observe(ends, elapsed)
-        return Evidence(self._adaptation.head, seen, self._surprises.observe(ends, edges.attrs))
+        return Evidence(
+            self._adaptation.head, seen, self._surprises.observe(ends, elapsed, edges.attrs)
+        )
 
     def _close(self) -> None:
         self._graph.close(self._advance)
         if self._learns:
             rng, replays = np.random.default_rng([self.options.seed, self._events]), 0
-            for planted, seen in self._rehearsal.close(self._graph, self._advance, rng):
+            for planted, seen in self._rehearsal.close(
+                self._graph, self._advance, rng, self.limits.side_bytes
+            ):
                 self._adaptation.add(planted, seen, is_surging(seen), rng)
                 replays += 1
             if replays:
                 self._adaptation.train(replays, rng)
-        self._graph.forget(self.options.max_nodes)
+        self._evicted += self._graph.fit(self.limits.graph_bytes)
+        self._surprises.fit(self.limits.side_bytes)
+        self._adaptation.fit(self.limits.side_bytes)

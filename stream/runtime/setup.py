@@ -7,6 +7,7 @@ from typing import Any
 
 from detectors import registry
 from detectors.contract import Options
+from detectors.limits import Limits
 from detectors.pipeline import Pipeline
 from stream.kafka.client import Client, Cluster, connect
 from stream.runtime import models
@@ -18,7 +19,6 @@ def detector_options(settings: Settings) -> Options:
     return Options(
         snapshot_events=settings.snapshot_events,
         snapshot_s=settings.snapshot_s,
-        max_nodes=settings.max_nodes,
         seed=settings.seed,
     )
 
@@ -33,7 +33,7 @@ def build_pipeline(settings: Settings) -> Pipeline:
         gc.freeze()
         gc.enable()
         atexit.register(gc.unfreeze)  # or torch's extensions report leaks
-    pipeline = Pipeline(detector, incidents_per_day=settings.incidents_per_day)
+    pipeline = Pipeline(detector, limits=Limits(incidents_per_day=settings.incidents_per_day))
     if settings.model:
         models.restore(pipeline, settings, settings.model)
     return pipeline

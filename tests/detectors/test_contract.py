@@ -9,13 +9,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
-from detectors import CATALOGUE, EdgeBatch, EdgeDetector, Options, create, methods
+from detectors import CATALOGUE, EdgeBatch, EdgeDetector, Limits, Options, create, methods
 from tests.support.streams import batch, cut, traffic
 
 EDGES = batch(traffic(ordinary=2500, incidents=0))
-OPTIONS = st.sampled_from(
-    [Options(), Options(snapshot_s=7), Options(snapshot_events=300, max_nodes=200, seed=3)]
-)
+OPTIONS = st.sampled_from([Options(), Options(snapshot_s=7), Options(snapshot_events=300, seed=3)])
 every_detector = pytest.mark.parametrize("name", CATALOGUE)
 
 
@@ -110,13 +108,14 @@ def test_warmup_is_reported(name):
 
 @every_detector
 def test_state_levels_off_on_endless_new_nodes(name):
-    detector = create(name, Options(max_nodes=2000, snapshot_events=1000))
+    detector = create(name, Options(snapshot_events=1000))
+    detector.limits = Limits(memory_bytes=8 * 10**6)
     ids, sizes = np.arange(240_000), []
     for piece in EdgeBatch.of(2 * ids, 2 * ids + 1, ids).chunks(15_000):
         detector.score_and_learn(piece)
         sizes.append(sum(array.nbytes for array in detector.state_dict().values()))
-    assert max(sizes[12:]) <= 1.05 * max(sizes[:12])
-    assert detector.status().nodes <= 2000
+    assert max(sizes) <= 8 * 10**6
+    assert max(sizes[12:]) <= 1.15 * max(sizes[:12])
 
 
 @every_detector

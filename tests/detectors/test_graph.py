@@ -70,7 +70,7 @@ def test_eviction_keeps_the_worthy_and_a_newcomer_inherits_nothing():
     nodes, keys = Table(mark=(np.int64, ())), node_keys(pa.array(range(100)))
     slots = nodes.slots(keys)
     nodes["mark"][slots] = np.arange(1, 101)
-    nodes.evict(nodes["mark"].astype(np.float32), limit=80)
+    assert nodes.fit(80 * 80, lambda: nodes["mark"].astype(np.float32)) == 30
     assert nodes.size == 70
     slots = nodes.slots(keys)
     assert nodes["mark"][slots].tolist() == [0] * 30 + list(range(31, 101))

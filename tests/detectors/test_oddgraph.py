@@ -9,7 +9,7 @@ import pytest
 import torch
 from sklearn.metrics import average_precision_score, roc_auc_score
 
-from detectors import EdgeBatch, Options, Pipeline
+from detectors import EdgeBatch, Limits, Options, Pipeline
 from detectors.alerts.alert import json_schema
 from detectors.features import memory
 from detectors.features.memory import GraphMemory
@@ -130,9 +130,11 @@ def test_types_keep_equal_ids_apart_and_undirected_edges_have_no_first_end():
 
 def test_one_off_ids_do_not_push_out_established_nodes():
     regulars, bots = np.random.default_rng(0).integers(50, size=4000), np.arange(1000, 7000)
-    detector = OddGraph(Options(max_nodes=500), learns=False)
+    detector = OddGraph(learns=False)
+    detector.limits = Limits(memory_bytes=1_300_000)
     src, dst = np.r_[regulars, bots], np.r_[100 + regulars % 5, np.full(len(bots), 100)]
     detector.score_and_learn(EdgeBatch.of(src, dst, np.arange(len(src))))
+    assert detector.status().evicted > 5000
     held = detector.state_dict()["_graph.nodes.key"]
     assert np.isin(EdgeBatch.of(regulars, regulars, regulars).src_key, held).all()
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from detectors import CATALOGUE, EdgeBatch, EdgeDetector, Pipeline, Status
+from detectors import CATALOGUE, EdgeBatch, EdgeDetector, Limits, Pipeline, Status
 from tests.support.streams import batch, cut, traffic
 
 EDGES = batch(traffic())
@@ -150,7 +150,9 @@ def test_the_budget_holds_back_weak_incidents_but_never_an_overwhelming_one(per_
     edges = pl.concat([*parts, odd(99, np.arange(9000, 9040))]).with_columns(time=0)
     detector = Scripted(edges["score"].to_numpy())
     detector.tail = ((3, 1), (9, 1e-9))
-    alerts = Pipeline(detector, incidents_per_day=per_day).process(batch(edges)).alerts
+    alerts = (
+        Pipeline(detector, limits=Limits(incidents_per_day=per_day)).process(batch(edges)).alerts
+    )
     *others, last = (alert.nodes[0].id for alert in alerts if alert.status == "opened")
     assert len(others) in weak
     assert last == "99"
