@@ -131,6 +131,7 @@ multiply_add = intrinsic(_multiply_add)
 total = intrinsic(_total)
 """``total(lanes)``: their sum, as a number."""
 
+larger = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
 sqrt = _unary(lambda builder, a: _call(builder, "sqrt", a))
 
 

@@ -27,6 +27,7 @@ class Reason(msgspec.Struct, kw_only=True, frozen=True):
         "new_targets",
         "new_sources",
         "strangers",
+        "unlikely_run",
         "newcomer",
         "dormant",
         "surge",

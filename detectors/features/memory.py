@@ -28,10 +28,12 @@ _CLIMATE_BEATS = 2000
 
 
 class Seen(NamedTuple):
-    """For each edge: its features, its surges, its step in beats, and a beat in seconds."""
+    """For each edge: its features, surges, ends' slots, beat and step, and a beat in seconds."""
 
     features: Floats
     surges: Floats
+    slots: Ints
+    beat: Doubles
     step: Doubles
     beat_s: Doubles
 
@@ -49,7 +51,11 @@ class GraphMemory(Stateful):
     def __init__(self) -> None:
         window = np.float32, (WINDOW, STATE_WIDTH)
         self.nodes = Table(
-            **counts.NODE_COLUMNS, **pictures.COLUMNS, **surges.COLUMNS, window=window
+            **counts.NODE_COLUMNS,
+            **pictures.COLUMNS,
+            **surges.COLUMNS,
+            window=window,
+            run=(np.float64, (2,)),
         )
         self.pairs = Table(**counts.PAIR_COLUMNS, **surges.COLUMNS)
         self._pace = Pace()
@@ -75,7 +81,7 @@ class GraphMemory(Stateful):
         _copy_states(nodes["window"], slots, features)
         self._open.append(slots=slots)
         surge = surges.measure((nodes["habit"], pairs["habit"]), edges, features)
-        return Seen(features, surge, stamps[:, 2], stamps[:, 5])
+        return Seen(features, surge, slots, *stamps.T[[0, 2, 5]])
 
     def close(self, advance: Advance) -> None:
         """Close the snapshot: move the pictures and the states of the nodes that it touched."""

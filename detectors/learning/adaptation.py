@@ -10,7 +10,7 @@ from detectors.compiled import Flags, Floats, Keys
 from detectors.features import memory
 from detectors.graph.rows import Rows
 from detectors.learning.examples import Examples, balanced, incident_loss
-from detectors.learning.learner import Learner
+from detectors.learning.learner import Learner, repeatable
 from detectors.learning.planting import ORDINARY, Planted
 from detectors.nn.network import EdgeHead
 from detectors.state import State, Stateful
@@ -37,13 +37,14 @@ class Adaptation(Stateful):
     saved = ("_learner", "_examples", "_weights")
 
     def __init__(self, pretrained: EdgeHead) -> None:
-        self.head = self._pretrained = pretrained
+        self._pretrained, self._blended = pretrained, copy.deepcopy(pretrained)
         self._trained = copy.deepcopy(pretrained)
         self._learner = Learner(self._trained, rate=_RATE, penalty=0)
         self._examples = Rows(
             features=(np.float16, (memory.WIDTH,)), kind=(np.int64, ()), weight=(np.float32, ())
         )
         self._weights = _flat(pretrained)
+        self._blend()
 
     @property
     def loss(self) -> float:
@@ -85,11 +86,10 @@ class Adaptation(Stateful):
         if not self._examples.size:
             return
         steps = _STEPS_PER_REPLAY * replays
-        for step in range(steps):
-            rows = rng.integers(self._examples.size, size=_BATCH)
-            features, kind, weight = (
-                torch.from_numpy(self._examples[name][rows]) for name in Examples._fields
-            )
+        rows = rng.integers(self._examples.size, size=steps * _BATCH)
+        drawn = (self._examples[name].take(rows, axis=0) for name in Examples._fields)
+        batches = zip(*(torch.from_numpy(column).split(_BATCH) for column in drawn), strict=True)
+        for step, (features, kind, weight) in enumerate(batches):
             loss = incident_loss(self._trained(features.float()), kind, weight)
             self._learner.step(loss, pace=1 - step / steps)
         aim = (1 - _SHARE) * _flat(self._pretrained) + _SHARE * _flat(self._trained)
@@ -97,12 +97,14 @@ class Adaptation(Stateful):
         self._blend()
 
     def load_state_dict(self, state: State) -> None:
+        self._blended.load_state_dict(self._pretrained.state_dict())
         super().load_state_dict(state)
         self._blend()
 
     def _blend(self) -> None:
-        self.head = copy.deepcopy(self._pretrained)
-        vector_to_parameters(torch.from_numpy(self._weights.copy()), self.head.parameters())
+        vector_to_parameters(torch.from_numpy(self._weights), self._blended.parameters())
+        with repeatable():
+            self.head = self._blended.reader()
 
 
 def _in_long_runs(ends: Keys, odd: Flags) -> Flags:

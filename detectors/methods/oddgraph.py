@@ -19,7 +19,8 @@ from detectors.learning.planting import KINDS
 from detectors.learning.rehearsal import Rehearsal
 from detectors.nn.network import Network
 from detectors.state import State, nested, part
-from detectors.verdict.evidence import Evidence, is_surging
+from detectors.verdict import runs
+from detectors.verdict.evidence import Evidence, is_surging, read
 from detectors.verdict.reasons import explain
 
 _WARMUP_EDGES = 1000
@@ -78,7 +79,7 @@ class OddGraph(EdgeDetector):
         self.version = network.fingerprint()
         self._advance, self._learns = network.states.advance, learns
         self._events = self._evicted = self._expired = 0
-        self._clock = EventClock()
+        self._clock = EventClock(coasts=True)
         self._cutter = SnapshotCutter(
             events=self.options.snapshot_events, span_s=self.options.snapshot_s
         )
@@ -93,7 +94,7 @@ class OddGraph(EdgeDetector):
         for rows, closes in self._cutter.split(batch.time):
             edges = batch[rows]
             evidence = self._arrive(edges)
-            scores[rows] = evidence.score()
+            scores[rows] = evidence.odds()[:, -1]
             self._recent.append((rows.start, edges, evidence))
             while len(self._recent) > 1 and self._recent[1][0] <= rows.stop - EXPLAINED_EDGES:
                 del self._recent[0]
@@ -104,7 +105,7 @@ class OddGraph(EdgeDetector):
 
     def explain(self, row: int) -> list[Reason]:
         start, edges, evidence = next(run for run in reversed(self._recent) if run[0] <= row)
-        return explain(edges, evidence, row - start)
+        return explain(edges, evidence, row - start, self._network.head.centre.numpy())
 
     def status(self) -> Status:
         return Status(
@@ -140,10 +141,9 @@ class OddGraph(EdgeDetector):
         self._events += len(edges)
         if self._learns:
             self._rehearsal.record(self._graph, ends, elapsed)
-        seen = self._graph.observe(ends, elapsed)
-        return Evidence(
-            self._adaptation.head, seen, self._surprises.observe(ends, elapsed, edges.attrs)
-        )
+        seen, head = self._graph.observe(ends, elapsed), self._adaptation.head
+        logits, surprises = read(head, seen), self._surprises.observe(ends, elapsed, edges.attrs)
+        return Evidence(head, seen, logits, runs.follow(self._graph, seen, logits), surprises)
 
     def _close(self) -> None:
         self._graph.close(self._advance)

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from detectors.compiled import Floats, kernel
-from detectors.lanes import LANES, load, multiply_add, splat, store
+from detectors.lanes import LANES, larger, load, multiply_add, splat, store
 
 
 def exact_matmul(rows: Tensor, weight: Tensor) -> Tensor:
@@ -18,7 +18,7 @@ def exact_matmul(rows: Tensor, weight: Tensor) -> Tensor:
     if torch.is_grad_enabled():
         return rows @ weight
     left, right = (np.ascontiguousarray(each.numpy(force=True)) for each in (rows, weight))
-    return torch.from_numpy(_matmul(left, right))
+    return torch.from_numpy(exact_layer(left, right, np.zeros(right.shape[1], np.float32), False))
 
 
 def exact_sum(rows: Tensor) -> Tensor:
@@ -30,17 +30,21 @@ def exact_sum(rows: Tensor) -> Tensor:
 
 
 @kernel
-def _matmul(rows: Floats, weight: Floats) -> Floats:
-    """Take four rows and sixteen outputs at a time, which fills the processor's registers."""
+def exact_layer(rows: Floats, weight: Floats, bias: Floats, rectify: bool) -> Floats:
+    """``rows @ weight + bias`` on arrays, and then perhaps a ReLU.
+
+    It takes four rows and sixteen outputs at a time, which fills the processor's registers.
+    """
     inputs, outputs = weight.shape
     if outputs % (2 * LANES) or rows.shape[1] != inputs:
         raise ValueError("the weight needs a row for each input, and a multiple of 16 columns")
     product = np.empty((len(rows), outputs), np.float32)
-    last = len(rows) - 1
+    last, least = len(rows) - 1, splat(0 if rectify else -np.inf)
     for i in range(0, len(rows), 4):
         a, b, c, d = i, min(i + 1, last), min(i + 2, last), min(i + 3, last)
         for j in range(0, outputs, 2 * LANES):
-            a0 = a1 = b0 = b1 = c0 = c1 = d0 = d1 = splat(0)
+            a0 = b0 = c0 = d0 = load(bias, j)
+            a1 = b1 = c1 = d1 = load(bias, j + LANES)
             for k in range(inputs):
                 w0, w1 = load(weight, k * outputs + j), load(weight, k * outputs + j + LANES)
                 x = splat(rows[np.uint64(a), k])
@@ -52,6 +56,6 @@ def _matmul(rows: Floats, weight: Floats) -> Floats:
                 x = splat(rows[np.uint64(d), k])
                 d0, d1 = multiply_add(x, w0, d0), multiply_add(x, w1, d1)
             for row, low, high in ((a, a0, a1), (b, b0, b1), (c, c0, c1), (d, d0, d1)):
-                store(product, row * outputs + j, low)
-                store(product, row * outputs + j + LANES, high)
+                store(product, row * outputs + j, larger(low, least))
+                store(product, row * outputs + j + LANES, larger(high, least))
     return product

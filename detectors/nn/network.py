@@ -1,8 +1,10 @@
 """The default detector's network: AddGraph's node states, and a head that reads an edge."""
 
 import hashlib
+from collections.abc import Callable
 from itertools import pairwise
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -11,7 +13,9 @@ from detectors.features import counts, memory
 from detectors.graph.snapshots import Snapshot
 from detectors.nn.attention import WindowAttention
 from detectors.nn.cell import GcnGruCell
-from detectors.nn.exact import exact_matmul
+from detectors.nn.exact import exact_layer
+
+Reader = Callable[[Floats], Floats]
 
 _HIDDEN, _OUTPUTS = (64, 32), 16
 
@@ -60,13 +64,28 @@ class EdgeHead(nn.Module):
         self.biases = nn.ParameterList(torch.zeros(outputs) for outputs in widths[1:])
 
     def forward(self, features: Tensor) -> Tensor:
-        layers = list(zip(self.weights, self.biases, strict=True))
+        *hidden, (weight, bias) = self._layers()
+        for each in hidden:
+            features = torch.addmm(each[1], features, each[0]).relu_()
+        return torch.addmm(bias, features, weight)[:, : self._kinds]
+
+    @torch.no_grad()
+    def reader(self) -> Reader:
+        """The head as it is now, on arrays. No row's result depends on the other rows."""
+        layers = [[each.numpy(force=True).copy() for each in layer] for layer in self._layers()]
+
+        def read(features: Floats) -> Floats:
+            for number, (weight, bias) in enumerate(layers, 1):
+                features = exact_layer(features, weight, bias, number < len(layers))
+            return np.ascontiguousarray(features[:, : self._kinds])
+
+        return read
+
+    def _layers(self) -> list[tuple[Tensor, Tensor]]:
+        (weight, bias), *rest = zip(self.weights, self.biases, strict=True)
         # Standardising the first layer's weights costs far less than standardising its inputs.
-        first = layers[0][0] / self.spread[:, None]
-        layers[0] = first, layers[0][1] - (self.centre[:, None] * first).sum(dim=0)
-        for weight, bias in layers[:-1]:
-            features = exact_matmul(features, weight).add_(bias).relu_()
-        return exact_matmul(features, layers[-1][0]).add_(layers[-1][1])[:, : self._kinds]
+        weight = weight / self.spread[:, None]
+        return [(weight, bias - self.centre @ weight), *rest]
 
 
 class Network(nn.Module):

@@ -7,54 +7,64 @@ as the strongest case against it.
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 
 from detectors.compiled import Doubles, Flags, Floats, inlined, kernel
+from detectors.features import counts
+from detectors.features.counts import CLIMATE, NODE_WIDTH, PAIR, RECEIVED, SENT
 from detectors.features.memory import Seen
 from detectors.features.surprises import SURPRISE
 from detectors.lanes import LANES, halved, load, splat, total
 from detectors.learning.planting import KINDS
-from detectors.nn.network import EdgeHead
+from detectors.nn.network import Reader
 
 LEARNED, SURGE, ATTRIBUTES = range(3)
 
-_STRAY, _FLOOD = KINDS.index("stray"), KINDS.index("flood")
-# Ordinary traffic often looks like these kinds, so each needs better odds than the rest.
-_DISCOUNTS = {
-    "stray": 2.0,
-    "fan-in": 1.5,
-    "beacon": 2.0,
-    "one-shot": 2.0,
-    "sweep": 2.0,
-    "chain": 1.0,
+_STRAY, _TAKEOVER, _FLOOD = map(KINDS.index, ("stray", "takeover", "flood"))
+# Real traffic is full of mass mailings and sudden crowds, and seldom looks like a takeover.
+_PRIOR_OF = {
+    "stray": -0.5,
+    "scan": -1.0,
+    "fan-in": -2.5,
+    "ring": 0.5,
+    "takeover": 2.0,
+    "chain": -0.5,
+    "sweep": -1.5,
+    "beacon": -1.0,
+    "waking": -1.0,
+    "one-shot": -2.0,
 }
-_PRIORS = np.array([-_DISCOUNTS.get(kind, 0) for kind in KINDS], np.float32)
+_PRIORS = np.array([_PRIOR_OF.get(kind, 0) for kind in KINDS], np.float32)
+_RAPID_STEP, _UNREAD = 1 / 12, -15.0
 _EVEN_SURGE = 7.0  # the surge, in doublings, at which the odds are even
 _CERTAIN_SURGE = 0.5  # from this much further on, each doubling counts threefold
+_ANSWERED_DOUBLINGS, _SEVERAL = 2.0, counts.feature_of(8)
 _EVEN_SURPRISE, _SURPRISE_SLOPE = 4.5, 1.5
-_FLOOR_SLOPE, _FLOOR_LIFT = 0.3, 2.0
+_HIGHEST_FLOOR = 3.5
+
+
+def read(head: Reader, seen: Seen) -> Floats:
+    """The head's log odds of each kind. A pair's rapid repeats are left to the surges."""
+    fresh = seen.step > _RAPID_STEP
+    if fresh.all():
+        return head(seen.features)
+    logits = np.full((len(fresh), len(KINDS)), _UNREAD, np.float32)
+    logits[fresh] = head(seen.features.compress(fresh, axis=0))
+    return logits
 
 
 @dataclass(frozen=True, slots=True)
 class Evidence:
-    """All that was known of some edges on arrival, and the head that read it."""
+    """All that was known of some edges on arrival, the head, and what it made of that."""
 
-    head: EdgeHead
+    head: Reader
     seen: Seen
+    logits: Floats
+    runs: Floats
     surprises: Floats
 
-    def score(self) -> Doubles:
-        """One score for each edge."""
-        return self._odds(in_parts=False)[:, 3]
-
-    def odds(self) -> Doubles:
+    def odds(self, *, in_parts: bool = False) -> Doubles:
         """For each edge, the log odds by ``LEARNED``, ``SURGE`` and ``ATTRIBUTES``, and in all."""
-        return self._odds(in_parts=True)
-
-    def _odds(self, *, in_parts: bool) -> Doubles:
-        with torch.no_grad():
-            logits = self.head(torch.from_numpy(self.seen.features)).numpy()
-        return _combine(np.asarray(logits), self.seen.surges, self.surprises, in_parts)
+        return _combine(self.seen, self.logits, self.runs, self.surprises, in_parts)
 
 
 def is_surging(seen: Seen) -> Flags:
@@ -74,23 +84,54 @@ def _sum_of_odds(terms: Floats) -> float:
     return float(top + np.log(total(shares)))
 
 
+@inlined
+def _doublings(features: Floats, i: int, at: int, least: float) -> float:
+    """``log2`` of a count, taken to be no less than ``2 ** least``."""
+    return float(max(8 * features[i, at] + np.log2(counts.FAINTEST), least))
+
+
+@inlined
+def _floor(features: Floats, i: int, stray: float, surprise: float) -> float:
+    """Ranks the edges against which there is no case, by how unlike the stream's own they are."""
+    new, answered = features[i, CLIMATE + 1], features[i, CLIMATE + 2]
+    busy = 0.0
+    for at in (2, 4, NODE_WIDTH + 2, NODE_WIDTH + 4):
+        busy += max(features[i, SENT + at], features[i, RECEIVED + at])
+    one_way = _doublings(features, i, SENT + 3, 0.5) - _doublings(features, i, RECEIVED + 4, -1.5)
+    floor = 1.3 + new + 0.15 * stray - 0.2 * busy + 1.2 * surprise
+    floor += 0.85 * new * answered * one_way  # where new contacts are answered, silence is odd
+    floor -= 0.2 * (1 - new) * _doublings(features, i, PAIR + 3, 0)  # where they recur, rarity is
+    return float(min(floor, _HIGHEST_FLOOR - 1 + floor / (_HIGHEST_FLOOR + abs(floor))))
+
+
+@inlined
+def _surge(seen: Seen, i: int) -> float:
+    surge = max(seen.surges[i, 0, 0], seen.surges[i, 1, 0], seen.surges[i, 2, 0]) - _EVEN_SURGE
+    if surge > 0:  # a surge that is answered edge for edge is more often a conversation
+        sent, answers = seen.features[i, PAIR + LANES - 1], seen.features[i, PAIR + 2 * LANES - 1]
+        answered = max(1 - 4 * max(sent - answers, 0), 0) * (sent > _SEVERAL)
+        surge = max(surge - _ANSWERED_DOUBLINGS * answered, surge / 4)
+    return float(surge + 2 * max(surge - _CERTAIN_SURGE, 0))
+
+
 @kernel
-def _combine(logits: Floats, surges: Floats, surprises: Floats, in_parts: bool) -> Doubles:
+def _combine(
+    seen: Seen, logits: Floats, runs: Floats, surprises: Floats, in_parts: bool
+) -> Doubles:
     kinds, attributes = logits.shape[1], surprises.shape[1]
     odds = np.empty((len(logits), 4))
     terms = np.full(2 * LANES, -1e4, np.float32)
     for i in range(len(logits)):
         for kind in range(kinds):
             terms[kind] = logits[i, kind] + _PRIORS[kind]
-        # Floods are planted so that the head knows them from other kinds. Surges score them.
-        # In their place goes a floor, which ranks by plausibility where nothing is suspected.
-        terms[_FLOOD] = _FLOOR_SLOPE * logits[i, _STRAY] + _FLOOR_LIFT
-        surge = max(surges[i, 0, 0], surges[i, 1, 0], surges[i, 2, 0]) - _EVEN_SURGE
-        terms[kinds] = surge + 2 * max(surge - _CERTAIN_SURGE, 0)
+        terms[_TAKEOVER] += runs[i]
+        terms[kinds], mean = _surge(seen, i), 0.0
         if attributes:
-            most, all_of_them = surprises[i, :, SURPRISE].max(), surprises[i, :, SURPRISE].sum()
-            surprise = most + (all_of_them - most) / attributes
+            most, mean = surprises[i, :, SURPRISE].max(), surprises[i, :, SURPRISE].mean()
+            surprise = most + mean - most / attributes
             terms[kinds + 1] = _SURPRISE_SLOPE * (surprise - _EVEN_SURPRISE)
+        # Floods are planted so that the head knows them from other kinds. Surges score them.
+        terms[_FLOOD] = _floor(seen.features, i, logits[i, _STRAY], mean)
         odds[i, SURGE], odds[i, ATTRIBUTES] = terms[kinds], terms[kinds + 1]
         odds[i, 3] = _sum_of_odds(terms)
         if in_parts:

@@ -16,7 +16,7 @@ from detectors.features.counts import HALF_LIVES, NODE_COUNTS, NODE_WIDTH, count
 from detectors.features.memory import Seen
 from detectors.graph.batch import EdgeBatch
 from detectors.lanes import LANES
-from detectors.verdict.evidence import ATTRIBUTES, LEARNED, SURGE, Evidence
+from detectors.verdict.evidence import ATTRIBUTES, LEARNED, SURGE, Evidence, read
 
 _MOST = 3
 _LEAST_SHARE, _LEAST_DROP = 2.5, 0.7  # both in log odds
@@ -24,15 +24,21 @@ _RECENT_LANES, _EVER = 5, LANES - 1
 _FAMILIAR = 0.6  # the likeness of two nodes that share their neighbours
 
 
-def explain(edges: EdgeBatch, evidence: Evidence, row: int) -> list[Reason]:
-    """The main reasons for one edge's score, the weightiest first."""
+def explain(edges: EdgeBatch, evidence: Evidence, row: int, typical: Floats) -> list[Reason]:
+    """The main reasons for one edge's score, the weightiest first, given typical features."""
     seen = Seen._make(column[row : row + 1] for column in evidence.seen)
     ends = str(edges.src[row].as_py()), str(edges.dst[row].as_py())
-    tried = list(_learned(seen, ends, evidence.head.centre.numpy()))
+    tried = list(_learned(seen, ends, typical))
+    runs = [evidence.runs[row]] * (len(tried) + 1)
+    if runs[0] > 0:
+        tried.append((_unlikely_run(seen, ends[0]), seen.features[0]))
+        runs.append(0)
     rows = np.zeros(len(tried) + 1, np.int64)
     features = np.stack([seen.features[0], *(usual for _, usual in tried)])
     variants = Seen._make(column[rows] for column in seen)._replace(features=features)
-    odds, *without = Evidence(evidence.head, variants, evidence.surprises[rows + row]).odds()
+    logits, attrs = read(evidence.head, variants), evidence.surprises[rows + row]
+    trials = Evidence(evidence.head, variants, logits, np.array(runs, np.float32), attrs)
+    odds, *without = trials.odds(in_parts=True)
     drops = [odds[LEARNED] - changed[LEARNED] for changed in without]
     least = min(_LEAST_DROP, max(drops, default=0))  # the best stands even if none is clear
     found: list[tuple[float, float, Reason]] = [
@@ -135,6 +141,15 @@ def _new_peers(
         ),
         usual,
     )
+
+
+def _unlikely_run(seen: Seen, node: str) -> Reason:
+    new = round(float(count_of(seen.features[0, counts.NEW_SENT + _RECENT_LANES - 1])) + 1)
+    span_s = HALF_LIVES[_RECENT_LANES - 1] / np.log(2) * seen.beat_s[0]
+    text = (
+        f"{node} made about {some(new, 'new contact')} in {duration(span_s)}, unlike its usual ones"
+    )
+    return Reason(code="unlikely_run", node=node, text=text, observed=new, usual=None)
 
 
 def _surge(seen: Seen, ends: tuple[str, str]) -> Reason:

@@ -1,0 +1,36 @@
+"""Each source's run of unlikely first contacts.
+
+One such contact says little, and the head sees one edge at a time. This adds up what the head
+said of a source's earlier ones, so that a slow takeover shows, while a source whose new contacts
+were all plausible is trusted the more.
+"""
+
+import numpy as np
+
+from detectors.compiled import Floats, kernel
+from detectors.features.counts import UNMET
+from detectors.features.memory import GraphMemory, Seen
+from detectors.learning.planting import KINDS
+
+_REWIRE = KINDS.index("rewire")
+_HALF_LIFE_BEATS = 512.0
+_USUAL_ODDS = -3.0  # the head's log odds that a first contact is rewired, where it cannot tell
+_WEIGHT, _LEAST_STEP, _MOST_STEP, _MOST = 0.2, -0.6, 1.0, 3.0
+
+
+def follow(graph: GraphMemory, seen: Seen, logits: Floats) -> Floats:
+    """Give the log odds that each edge's source had earned before it, and then add the edge."""
+    return _follow(graph.nodes["run"], seen, logits)
+
+
+@kernel
+def _follow(runs: np.ndarray, seen: Seen, logits: Floats) -> Floats:
+    earned = np.zeros(len(logits), np.float32)
+    for i in range(len(logits)):
+        if seen.features[i, UNMET]:
+            slot, beat = seen.slots[i, 0], seen.beat[i]
+            run = runs[slot, 0] * 0.5 ** ((beat - runs[slot, 1]) / _HALF_LIFE_BEATS)
+            earned[i] = min(max(run, -_MOST), _MOST)
+            step = _WEIGHT * (logits[i, _REWIRE] - _USUAL_ODDS)
+            runs[slot, 0], runs[slot, 1] = run + min(max(step, _LEAST_STEP), _MOST_STEP), beat
+    return earned
