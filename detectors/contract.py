@@ -26,11 +26,14 @@ class Options:
         With neither, the detector chooses.
     seed
         Seeds all randomness.
+    device
+        Where ``oddgraph`` takes its training steps, as torch names it. Scoring is on the CPU.
     """
 
     snapshot_events: int | None = None
     snapshot_s: float | None = None
     seed: int = 0
+    device: str = "cpu"
 
     def __post_init__(self) -> None:
         ranges = {
@@ -89,6 +92,9 @@ class EdgeDetector(Stateful, ABC):
 
     tail: tuple[tuple[float, float], ...] = ()
     """If scores mean the same on every stream: some, each with the most that its p-value may be."""
+
+    decisive = math.inf
+    """From this score on, one edge is enough to open an incident, if its p-value agrees."""
 
     limits = Limits()
     """Bounds its state when a snapshot closes. A pipeline sets this to its own."""

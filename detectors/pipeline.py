@@ -119,10 +119,10 @@ class Pipeline(Stateful):
             p_value[rows] = self._calibrator.p_values(score[rows])
             warm = self._calibrator.warmup == 1
             trusted_p = p_value[rows] if warm else np.ones(len(edges))
-            caused, continuing = self._incidents.track(
+            caused, continuing, leading = self._incidents.track(
                 edges, elapsed[rows], score[rows], trusted_p, backfill=backfill
             )
-            flagged[rows] = (trusted_p < FLAG_P) | continuing
+            flagged[rows] = (trusted_p < FLAG_P) | continuing | leading
             self._calibrator.add(edges, score[rows], continuing)
             alerts += caused
             if closes:

@@ -10,7 +10,7 @@ from detectors.graph.rows import Rows
 from detectors.state import Stateful
 
 FLAG_P = 0.0005
-"""An edge is flagged when its p-value is below this, or when it continues an attack."""
+"""An edge is flagged when its p-value is below this, or when it leads or continues an attack."""
 
 _SMALLEST_P = 1e-12
 _WINDOW = 65_536

@@ -29,6 +29,7 @@ class _Incident(msgspec.Struct, kw_only=True):
     raised: int = 1
     edges: int = 0
     repeats: int = 0
+    hops: int = 0
     evidence: float = 0.0
     nodes: list[Party] = []
     reasons: list[Reason] = []
@@ -93,12 +94,14 @@ class Incidents(Stateful):
         p_values: Doubles,
         *,
         backfill: bool,
-    ) -> tuple[list[Alert], Flags]:
-        """Take in edges. Give the alerts that they cause, and which continue an attack."""
-        signals, noted, continuing = self._suspects.weigh(batch, elapsed_us, p_values)
+    ) -> tuple[list[Alert], Flags, Flags]:
+        """Take in edges. Give their alerts, which continue an attack, and which lead a run."""
+        signals, noted, continuing, leading = self._suspects.weigh(
+            batch, elapsed_us, p_values, scores >= self._detector.decisive
+        )
         self._journal.append(batch, elapsed_us, scores, p_values, noted)
         self._backfill = backfill
-        return self._handle(signals), continuing
+        return self._handle(signals), continuing, leading
 
     def fit(self) -> None:
         """Between blocks, size the tables to the stream and to the detector's limits."""
@@ -134,7 +137,7 @@ class Incidents(Stateful):
         start = signal["since"] if signal["signal"] == RAISED else self._members[node][end].read
         found = journal.find(node, end, start, signal["journal"])
         if signal["signal"] == RAISED:
-            self._raise(signal, journal.edge(found[0]), journal.count(found))
+            self._raise(signal, found)
         member = self._members[node][end]
         linked = [node, *journal.nodes(found, 1 - end)]
         yield from self._merge(
@@ -183,14 +186,23 @@ class Incidents(Stateful):
             incident.told_edges, incident.told_us = incident.edges, now_us
             yield self._alert(name, incident, "updated" if incident.sequence else "opened")
 
-    def _raise(self, signal: dict[str, Any], first: dict[str, Any], early_edges: int) -> None:
-        node, end = signal["node"], signal["is_target"]
+    def _raise(self, signal: dict[str, Any], found: Ints) -> None:
+        node, end, journal = signal["node"], signal["is_target"], self._journal
+        first = journal.edge(found[0])
         origin = f"{self._name} {self._graph} {node} {signal['last_time']} {signal['last_event']}"
         name = hashlib.blake2b(origin.encode(), digest_size=8).hexdigest()
-        self._open[name] = _Incident(first_time=first["time"], last_time=first["time"])
+        self._open[name] = incident = _Incident(first_time=first["time"], last_time=first["time"])
         self._members.setdefault(node, {})[end] = _Member(
-            incident=name, id=first["dst" if end else "src"], early_edges=early_edges, read=0
+            incident=name,
+            id=first["dst" if end else "src"],
+            early_edges=journal.count(found),
+            read=0,
         )
+        path = journal.upstream(found[-1], signal["since"], signal["hops"])
+        incident.hops, incident.edges = len(path), journal.count(path)
+        for edge in map(journal.edge, path):
+            incident.first_time = min(incident.first_time, edge["time"])
+            incident.absorb([Party(id=edge["dst"], role="dst", edges=1, peers=1)], [edge])
 
     def _merge(self, names: set[str]) -> Iterator[Alert]:
         """Fold incidents into the oldest of those that have opened."""
@@ -206,6 +218,7 @@ class Incidents(Stateful):
             kept.explain(gone.reasons)
             kept.edges += gone.edges
             kept.repeats = max(kept.repeats, gone.repeats)
+            kept.hops += gone.hops
             kept.evidence += gone.evidence
             kept.first_time = min(kept.first_time, gone.first_time)
             kept.last_time = max(kept.last_time, gone.last_time)
@@ -231,7 +244,9 @@ class Incidents(Stateful):
             graph=self._graph,
             detector=self._name,
             model_version=self._detector.version,
-            shape=shape(incident.nodes, incident.edges, incident.repeats, incident.suspects),
+            shape=shape(
+                incident.nodes, incident.edges, incident.repeats, incident.suspects, incident.hops
+            ),
             severity=severity(incident.evidence),
             summary=summarise(incident.nodes, incident.edges, duration_s),
             first_time=incident.first_time,

@@ -85,6 +85,15 @@ class Journal(Stateful):
         matches = self._rows["ends"][start : stop - self._first, end] == np.uint64(node)
         return np.flatnonzero(matches) + start
 
+    def upstream(self, at: int, start: int, hops: int) -> Ints:
+        """The entries on a path that leads to an entry, from the nearest back."""
+        path: list[int] = []
+        for _ in range(hops):
+            found = self.find(self._rows["ends"][at, 0], 1, start, self._first + at)
+            if len(found):
+                path.append(at := found[-1])
+        return np.array(path, np.int64)
+
     def count(self, found: Ints) -> int:
         """How many of the entries no suspect has counted. From now on they are counted."""
         fresh = len(found) - int(self._rows["counted"][found].sum())

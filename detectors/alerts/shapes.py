@@ -6,15 +6,17 @@ from detectors.alerts.budget import OVERWHELMING
 _MAIN_SHARE, _WIDESPREAD = 0.6, 50
 
 
-def shape(nodes: list[Party], edges: int, repeats: int, suspects: int) -> Shape:
-    """Tell the shape from the main nodes, the edges in all and on one pair, and the suspects.
+def shape(nodes: list[Party], edges: int, repeats: int, suspects: int, hops: int) -> Shape:
+    """Tell the shape from the main nodes, and the edges in all, on one pair and along paths.
 
     Examples
     --------
-    >>> shape([Party(id="a", role="dst", edges=60, peers=20)], 60, 3, 1)
+    >>> shape([Party(id="a", role="dst", edges=60, peers=20)], 60, 3, 1, 0)
     'fan_in'
     """
     main = nodes[0]
+    if hops >= max(edges / 2, 2) and main.peers <= 2:
+        return "path"
     if repeats >= 0.45 * edges:  # about half, since a pair that answers splits its edges in two
         return "edge"
     if main.edges >= _MAIN_SHARE * edges:

@@ -22,10 +22,11 @@ QUIET_S = 300
 
 RAISED, GREW, ENDED = range(3)
 
-_ODD_P, _RAISING_P = 0.02, 0.002
+_ODD_P, _LEADING_P, _RAISING_P = 0.02, 0.01, 0.002
 _MOST_PER_EDGE = 12.0
+_ALONE_P, _ALONE_EVIDENCE = 1e-6, 25.0
 _ORDINARY_COST = 0.5
-_BAR, _LEVEL_CAP, _CALM = 12.5, 40.0, 8.0
+_LEAD, _BAR, _LEVEL_CAP, _CALM = 3.3, 12.5, 40.0, 8.0
 _SUSTAINED_EDGES = 500
 _QUIET_EVENTS, _QUIET_MAX_S = 1000, 86_400
 _SWEEP_S, _HEARTBEAT_S = 10, 3600
@@ -36,6 +37,8 @@ _SUSPECT = np.dtype(
         ("node", "u8"),
         ("is_target", "i8"),
         ("raised", "i8"),
+        ("led", "i8"),  # whether an edge of this run has been flagged as its first sign
+        ("hops", "i8"),  # how many odd edges in a path handed it their evidence
         ("level", "f8"),  # the cumulative sum, capped so that it can fall again in good time
         ("evidence", "f8"),  # the same, with no cap
         ("edges", "i8"),  # odd edges since it was raised
@@ -73,9 +76,9 @@ class Suspects(Stateful):
         self._totals = np.zeros(1, _TOTALS)
 
     def weigh(
-        self, batch: EdgeBatch, elapsed_us: Ints, p_values: Doubles
-    ) -> tuple[Records, Ints, Flags]:
-        """Take in edges.
+        self, batch: EdgeBatch, elapsed_us: Ints, p_values: Doubles, decisive: Flags
+    ) -> tuple[Records, Ints, Flags, Flags]:
+        """Take in edges, with whether each one's score could be enough alone.
 
         Returns
         -------
@@ -86,15 +89,17 @@ class Suspects(Stateful):
             row that such a suspect has counted is given as its complement, ``~row``.
         continuing
             Whether each edge is odd, at a suspect with overwhelming evidence or 500 odd edges.
+        leading
+            Whether each is the one at which a node's run of odd edges first became notable.
         """
         signals = np.empty(2 * len(batch) + self._totals["raised"][0], _SUSPECT)
-        count, noted, continuing = _weigh(
+        count, noted, continuing, leading = _weigh(
             (self._keys, self._table, self._pairs, self._raised, self._totals),
             (batch.src_key, batch.dst_key, batch.time, elapsed_us),
-            p_values,
+            (p_values, decisive),
             signals,
         )
-        return signals[:count], noted, continuing
+        return signals[:count], noted, continuing, leading
 
     def fit(self, limit_bytes: int) -> None:
         """Double in size if the stream has outgrown the table and the limit allows it."""
@@ -158,8 +163,22 @@ def _enter(keys: Keys, table: Records, totals: Records, key: np.uint64, at: int)
         keys[at] = key
         row = table[at]
         row.level = row.evidence = row.edges = row.peers = row.repeats = row.told_edges = 0
+        row.led = row.hops = 0
         row.since = totals[0].journal
     return at
+
+
+@kernel
+def _inherit(table: Records, totals: Records, at: int, before: int) -> None:
+    """Hand on the evidence of the lone odd edge that came to an edge's source, as along a path."""
+    row, last = table[at], table[before]
+    if before < 0 or last.peers != 1 or _is_quiet(last.last_us, last.last_event, totals):
+        return
+    if not last.raised and last.level > row.level:
+        row.level, row.evidence = last.level, last.evidence
+        row.since, row.hops = min(row.since, last.since), last.hops + 1
+    elif last.raised and last.hops:  # the path is an incident already, which this end will join
+        row.level, row.hops = max(row.level, _BAR), 1
 
 
 @kernel
@@ -200,14 +219,14 @@ def _sweep(tables: _Tables, signals: Records, count: int) -> int:
 def _weigh(
     tables: _Tables,
     edges: tuple[Keys, Keys, Doubles, Ints],
-    p_values: Doubles,
+    oddness: tuple[Doubles, Flags],
     signals: Records,
-) -> tuple[int, Ints, Flags]:
+) -> tuple[int, Ints, Flags, Flags]:
     keys, table, pairs, raised, totals = tables
-    src, dst, time, elapsed = edges
+    (src, dst, time, elapsed), (p_values, decisive) = edges, oddness
     total = totals[0]
     noted = np.empty(len(src), np.int64)
-    continuing = np.zeros(len(src), np.bool_)
+    continuing, leading = np.zeros(len(src), np.bool_), np.zeros(len(src), np.bool_)
     count = notes = 0
     for i in range(len(src)):
         total.events, total.now_us = total.events + 1, elapsed[i]
@@ -232,7 +251,7 @@ def _weigh(
         for end in (1, 0):
             if found[end] >= 0 and table[found[end]].raised:
                 owner = end
-        tell, signal = -1, GREW
+        tell, signal, highest, led = -1, GREW, -1, False
         for end in range(2):
             if owner not in (-1, end):
                 continue
@@ -242,7 +261,13 @@ def _weigh(
             row = table[at]
             row.node, row.is_target = dst[i] if end else src[i], end
             continuing[i] |= row.evidence >= OVERWHELMING or row.edges >= _SUSTAINED_EDGES
+            if end and repeats == 1 and not row.raised:
+                _inherit(table, totals, at, _find(keys, ~src[i]) if src[i] != dst[i] else -1)
+            if not row.level and decisive[i] and p_values[i] < _ALONE_P:
+                row.level = row.evidence = _ALONE_EVIDENCE - weight
             row.level = min(row.level + weight, _LEVEL_CAP)
+            highest = at if highest < 0 or row.level > table[highest].level else highest
+            led |= row.led > 0
             if row.raised and row.level < _CALM:
                 continue  # it has calmed down, and this is its usual share of odd edges
             row.evidence += weight
@@ -256,6 +281,9 @@ def _weigh(
                 tell = at if grown or overdue or row.evidence >= 1.5 * row.told_evidence else -1
             elif row.level >= _BAR and (tell < 0 or row.level > table[tell].level):
                 tell, signal = at, RAISED
+        if highest >= 0 and not led and p_values[i] < _LEADING_P:
+            row = table[highest]
+            leading[i] = row.led = row.level >= _LEAD and row.peers > 1
         if signal == RAISED and p_values[i] < _RAISING_P and total.raised < len(raised):
             table[tell].raised, raised[total.raised] = 1, tell
             total.raised += 1
@@ -268,4 +296,4 @@ def _weigh(
         if tell >= 0:
             table[tell].row = i
             count = _tell(table, tell, signal, totals, signals, count)
-    return count, noted[:notes], continuing
+    return count, noted[:notes], continuing, leading

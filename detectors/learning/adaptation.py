@@ -36,9 +36,9 @@ class Adaptation(Stateful):
 
     saved = ("_learner", "_examples", "_weights")
 
-    def __init__(self, pretrained: EdgeHead) -> None:
+    def __init__(self, pretrained: EdgeHead, device: torch.device) -> None:
         self._pretrained, self._blended = pretrained, copy.deepcopy(pretrained)
-        self._trained = copy.deepcopy(pretrained)
+        self._trained, self._device = copy.deepcopy(pretrained).to(device), device
         self._learner = Learner(self._trained, rate=_RATE, penalty=0)
         self._examples = Rows(
             features=(np.float16, (memory.WIDTH,)), kind=(np.int64, ()), weight=(np.float32, ())
@@ -56,7 +56,8 @@ class Adaptation(Stateful):
     ) -> None:
         """Keep examples from one replay: the planted edges, and real ones by how hard they are."""
         with torch.no_grad():
-            odds = self._trained(torch.from_numpy(seen.features)).logsumexp(dim=1).numpy()
+            logits = self._trained(torch.from_numpy(seen.features).to(self._device))
+        odds = logits.logsumexp(dim=1).numpy(force=True)
         real = planted.kind == ORDINARY
         # Rapid repeats count for little here, so that one flood is not most of a stretch.
         oddest = np.quantile(
@@ -88,7 +89,8 @@ class Adaptation(Stateful):
         steps = _STEPS_PER_REPLAY * replays
         rows = rng.integers(self._examples.size, size=steps * _BATCH)
         drawn = (self._examples[name].take(rows, axis=0) for name in Examples._fields)
-        batches = zip(*(torch.from_numpy(column).split(_BATCH) for column in drawn), strict=True)
+        moved = (torch.from_numpy(column).to(self._device) for column in drawn)
+        batches = zip(*(column.split(_BATCH) for column in moved), strict=True)
         for step, (features, kind, weight) in enumerate(batches):
             loss = incident_loss(self._trained(features.float()), kind, weight)
             self._learner.step(loss, pace=1 - step / steps)

@@ -1,6 +1,7 @@
 """Online training that repeats exactly: a network, its optimiser and their saved state."""
 
 import math
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -8,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from detectors.errors import InvalidOptionError
 from detectors.state import State, Stateful, nested, part
 
 
@@ -33,6 +35,16 @@ def repeatable() -> Iterator[None]:
             yield
     finally:
         torch.set_num_threads(threads)
+
+
+def usable_device(name: str) -> torch.device:
+    """The device of this name, if torch can compute on it here."""
+    try:
+        torch.ones(1, device=name).item()
+    except (RuntimeError, AssertionError, ImportError) as error:
+        reason = re.split(r"\. |\n", str(error))[0]
+        raise InvalidOptionError(f"torch cannot use the device {name!r} here: {reason}") from None
+    return torch.device(name)
 
 
 class Learner(Stateful):
@@ -76,8 +88,8 @@ class Learner(Stateful):
 
 
 def arrays(weights: dict[str, Tensor]) -> State:
-    """A module's state as arrays that share its memory."""
-    return {name: tensor.numpy() for name, tensor in weights.items()}
+    """A module's state as arrays that share its memory, if that is the CPU's."""
+    return {name: tensor.numpy(force=True) for name, tensor in weights.items()}
 
 
 def tensors(state: State) -> dict[str, Tensor]:

@@ -14,7 +14,7 @@ from detectors.graph.batch import EdgeBatch
 from detectors.graph.clock import EventClock
 from detectors.graph.snapshots import SnapshotCutter
 from detectors.learning.adaptation import Adaptation
-from detectors.learning.learner import arrays, repeatable, seeded, tensors
+from detectors.learning.learner import arrays, repeatable, seeded, tensors, usable_device
 from detectors.learning.planting import KINDS
 from detectors.learning.rehearsal import Rehearsal
 from detectors.nn.network import Network
@@ -69,7 +69,8 @@ class OddGraph(EdgeDetector):
         "_rehearsal",
         "_adaptation",
     )
-    tail = ((1.0, 1.0), (3.2, 0.01), (7.5, 0.0005), (14.0, 1e-5))
+    tail = ((1.0, 1.0), (3.0, 0.01), (5.0, 0.003), (11.0, 0.0005), (17.0, 1e-5))
+    decisive = 13.0
 
     def __init__(
         self, options: Options | None = None, *, network: Network | None = None, learns: bool = True
@@ -86,7 +87,7 @@ class OddGraph(EdgeDetector):
         self._graph = GraphMemory()
         self._surprises = Surprises()
         self._rehearsal = Rehearsal()
-        self._adaptation = Adaptation(network.head)
+        self._adaptation = Adaptation(network.head, usable_device(self.options.device))
         self._recent: list[tuple[int, EdgeBatch, Evidence]] = []
 
     def score_and_learn(self, batch: EdgeBatch) -> Doubles:

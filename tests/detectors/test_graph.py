@@ -94,6 +94,21 @@ def test_the_clock_recovers_from_a_wild_first_time():
     assert (np.diff(elapsed[-1000:]) == US).all()
 
 
+def test_a_batch_from_a_sensor_months_ahead_does_not_move_the_clock():
+    times = np.arange(5000.0)
+    times[3000:3040] += 1e7
+    assert EventClock().advance(times)[-1] == 4999 * US
+
+
+def test_a_sensor_that_keeps_misleading_the_clock_is_soon_ignored():
+    times = np.arange(60_000.0)
+    times[np.arange(60_000) % 3000 >= 2800] += 1e7
+    clock = EventClock()
+    elapsed = clock.advance(times[:-200])
+    assert elapsed[-1] - elapsed[-30_001] == 30_000 * US
+    assert clock.latest_s == 59_799
+
+
 def test_snapshots_close_by_count_or_time_whichever_is_first():
     numbers = SnapshotCutter(events=3, span_s=10).number(np.array([0.0, 1, 2, 3, 11, 12, 45]))
     assert numbers.tolist() == [0, 0, 0, 1, 2, 2, 3]

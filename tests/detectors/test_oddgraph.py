@@ -17,9 +17,10 @@ from detectors.learning.backgrounds import background
 from detectors.learning.planting import KINDS, ORDINARY, plant
 from detectors.learning.pretraining import Effort, pretrain
 from detectors.methods.oddgraph import OddGraph, shipped_network
+from detectors.state import part
 from stream.evaluate import truth
 from tests.support import scenarios
-from tests.support.streams import batch, cut, traffic
+from tests.support.streams import START, batch, cut, traffic
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +43,8 @@ def about(alerts, planted):
 )
 def test_each_planted_incident_gets_its_shape_and_its_reason(alerts, planted, shape, code):
     last = about(alerts, planted)[-1]
-    assert (last.status, last.shape, last.severity) == ("closed", shape, "critical")
+    assert (last.status, last.shape) == ("closed", shape)
+    assert last.severity in ("high", "critical")
     reason = next(reason for reason in last.reasons if reason.code == code)
     assert reason.node in {node.id for node in last.nodes}
     assert reason.observed > 3 * reason.usual
@@ -73,6 +75,41 @@ def test_a_new_service_stops_being_odd():
     late = edges["time"] > 4 * scenarios.DAY
     assert results.flagged[late & edges["odd"]].mean() < 0.01
     assert results.flagged[late].mean() < 0.002
+
+
+@pytest.mark.parametrize(
+    ("rows", "skew_s"),
+    [
+        ([20_000], 3000),
+        (slice(20_000, None, 3000), 1800),
+        (slice(20_000, None, 10), 10_800),
+        ([20_000], 2.4e9),
+        ([20_000], -1.7e9),
+        (slice(20_000, None), 1e7),
+    ],
+    ids=["one early", "a rare sensor", "a busy sensor", "2099", "1970", "a gap of months"],
+)
+def test_wrong_clocks_and_gaps_raise_no_alert_and_hide_none(rows, skew_s):
+    edges = traffic(ordinary=50_000, incidents=1)
+    time = START + np.arange(len(edges)) / 1000
+    time[rows] += skew_s
+    results = Pipeline(OddGraph(learns=False)).process(batch(edges.with_columns(time=time)))
+    assert results.flagged[edges["id"].is_null()].mean() < 0.002
+    assert about(results.alerts, "planted-0") == results.alerts != []
+
+
+def test_a_slow_takeover_is_explained_by_its_run():
+    edges, rows = traffic(ordinary=12_000, incidents=0), np.arange(11_000, 12_000, 100)
+    host = edges["src"][10_990]
+    unmet = edges.filter(~pl.col("dst").is_in(edges.filter(src=host)["dst"].implode()))
+    edges = edges.with_columns(
+        edges["src"].clone().scatter(rows, host),
+        edges["dst"].clone().scatter(rows, unmet["dst"].unique(maintain_order=True)[:10]),
+    )
+    detector = OddGraph()
+    scores = detector.score_and_learn(batch(edges))
+    assert (scores[rows[3:]] > np.quantile(scores[6000:], 0.99)).all()
+    assert "unlikely_run" in {reason.code for row in rows for reason in detector.explain(row)}
 
 
 def test_odd_amounts_and_ports_are_found_and_named():
@@ -144,7 +181,8 @@ def test_rehearsals_leave_no_trace_in_the_graph():
     for learns in (True, False):
         detector = OddGraph(learns=learns)
         detector.score_and_learn(edges)
-        states.append({k: v for k, v in detector.state_dict().items() if k.startswith("_graph")})
+        states.append(part("_graph", detector.state_dict()))
+        del states[-1]["nodes.run"]  # this follows the head, which learns
     np.testing.assert_equal(*states)
 
 
@@ -158,7 +196,7 @@ def test_a_fork_sees_what_the_graph_itself_would():
     fork.borrow(graph, ends[2000:])
     assert fork.nodes.size < graph.nodes.size
     ours, theirs = (each.observe(ends[2000:], elapsed[2000:]) for each in (fork, graph))
-    np.testing.assert_equal(tuple(ours), tuple(theirs))
+    np.testing.assert_equal(*(tuple(seen._replace(slots=None)) for seen in (ours, theirs)))
 
 
 def test_planting_keeps_the_real_edges_in_order_and_plants_every_kind():

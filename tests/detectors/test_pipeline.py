@@ -133,6 +133,45 @@ def test_separate_attacks_are_separate_incidents_until_an_edge_joins_them():
     assert (closed.status, closed.id, closed.edges) == ("closed", opened[0].id, 13)
 
 
+def hops(*nodes):
+    return odd(np.array(nodes[:-1]), np.array(nodes[1:]))
+
+
+STAR = np.arange(10, 30)
+SHAPES = {
+    "edge": [odd(1, np.full(60, 2))],
+    "fan_out": [odd(1, STAR)],
+    "fan_in": [odd(STAR, 1)],
+    "node": [odd(1, STAR), odd(STAR + 100, 1)],
+    "dense_group": [odd(source, STAR[:8]) for source in range(1, 9)],
+    "path": [hops(*range(1, 9))],
+    "snapshot": [
+        odd(source, np.r_[source - 1, 10 * source + STAR[:6]]) for source in range(500, 560)
+    ],
+}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_each_shape_is_named(shape):
+    edges = pl.concat([background(20_000), *SHAPES[shape]]).with_columns(time=0)
+    pipeline = Pipeline(Scripted(edges["score"].clip(None, 4.6).to_numpy()))
+    alerts = pipeline.process(batch(edges)).alerts + pipeline.close_incidents()
+    assert max(alerts, key=lambda alert: alert.edges).shape == shape
+
+
+@pytest.mark.parametrize(("decisive", "opened"), [(8, [("edge", 1)]), (10, [])])
+def test_one_edge_opens_an_incident_only_if_its_score_is_decisive(decisive, opened):
+    edges = pl.concat([background(20_000), odd(1, np.array([2]))]).with_columns(time=0)
+    detector = Scripted(edges["score"].to_numpy())
+    detector.decisive = decisive
+    assert [(a.shape, a.edges) for a in Pipeline(detector).process(batch(edges)).alerts] == opened
+
+
+def test_a_run_of_mildly_odd_edges_is_flagged_once():
+    mild = odd(1, np.arange(10, 16)).with_columns(score=2.6)
+    assert run(background(20_000), mild).flagged[-6:].sum() == 1
+
+
 def test_closing_incidents_reports_each_once():
     edges = pl.concat([background(20_000), odd(1, np.arange(10, 20))])
     pipeline = Pipeline(Scripted(edges["score"].to_numpy()))
