@@ -105,10 +105,10 @@ def _floor(features: Floats, i: int, stray: float, surprise: float) -> float:
 
 
 @inlined
-def _surge(seen: Seen, i: int) -> float:
-    surge = max(seen.surges[i, 0, 0], seen.surges[i, 1, 0], seen.surges[i, 2, 0]) - _EVEN_SURGE
+def _surge(features: Floats, surges: Floats, i: int) -> float:
+    surge = max(surges[i, 0, 0], surges[i, 1, 0], surges[i, 2, 0]) - _EVEN_SURGE
     if surge > 0:  # a surge that is answered edge for edge is more often a conversation
-        sent, answers = seen.features[i, PAIR + LANES - 1], seen.features[i, PAIR + 2 * LANES - 1]
+        sent, answers = features[i, PAIR + LANES - 1], features[i, PAIR + 2 * LANES - 1]
         answered = max(1 - 4 * max(sent - answers, 0), 0) * (sent > _SEVERAL)
         surge = max(surge - _ANSWERED_DOUBLINGS * answered, surge / 4)
     return float(surge + 2 * max(surge - _CERTAIN_SURGE, 0))
@@ -119,19 +119,20 @@ def _combine(
     seen: Seen, logits: Floats, runs: Floats, surprises: Floats, in_parts: bool
 ) -> Doubles:
     kinds, attributes = logits.shape[1], surprises.shape[1]
+    features, surges = seen.features, seen.surges
     odds = np.empty((len(logits), 4))
     terms = np.full(2 * LANES, -1e4, np.float32)
     for i in range(len(logits)):
         for kind in range(kinds):
             terms[kind] = logits[i, kind] + _PRIORS[kind]
         terms[_TAKEOVER] += runs[i]
-        terms[kinds], mean = _surge(seen, i), 0.0
+        terms[kinds], mean = _surge(features, surges, i), 0.0
         if attributes:
             most, mean = surprises[i, :, SURPRISE].max(), surprises[i, :, SURPRISE].mean()
             surprise = most + mean - most / attributes
             terms[kinds + 1] = _SURPRISE_SLOPE * (surprise - _EVEN_SURPRISE)
         # Floods are planted so that the head knows them from other kinds. Surges score them.
-        terms[_FLOOD] = _floor(seen.features, i, logits[i, _STRAY], mean)
+        terms[_FLOOD] = _floor(features, i, logits[i, _STRAY], mean)
         odds[i, SURGE], odds[i, ATTRIBUTES] = terms[kinds], terms[kinds + 1]
         odds[i, 3] = _sum_of_odds(terms)
         if in_parts:
