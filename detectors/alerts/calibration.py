@@ -14,7 +14,7 @@ FLAG_P = 0.0005
 
 _SMALLEST_P = 1e-12
 _WINDOW = 65_536
-_WARMUP_SCORES = 2000
+_WARMUP_SCORES, _MOST_EDGES_PER_SCORE = 2000, 4
 _CONTINUING_KEPT = 16
 _KNOTS = 96
 _TAIL_RANK = 8
@@ -90,10 +90,11 @@ class Calibrator(Stateful):
         turns = self._continuing + np.cumsum(continuing)
         fresh = self._block["score"][rows[~continuing | (turns % _CONTINUING_KEPT == 0)]]
         self._continuing = int(turns[-1])
+        # Where a few pairs make all the traffic, waiting for more scores would teach little.
+        self._trusted += trusted * max(len(fresh), self._block.size // _MOST_EDGES_PER_SCORE)
         self._block.truncate(0)
         kept = min(len(self._reference) + (len(fresh) + 1) // 2, _WINDOW)
         self._reference = np.concatenate([self._reference, fresh])[-kept:]
-        self._trusted += trusted * len(fresh)
         self._unfitted += len(fresh)
         if self._unfitted >= _REFIT_SHARE * kept:
             self._fit()

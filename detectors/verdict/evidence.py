@@ -39,6 +39,7 @@ _EVEN_SURGE = 7.0  # the surge, in doublings, at which the odds are even
 _CERTAIN_SURGE = 0.5  # from this much further on, each doubling counts threefold
 _ANSWERED_DOUBLINGS, _SEVERAL = 2.0, counts.feature_of(8)
 _EVEN_SURPRISE, _SURPRISE_SLOPE = 4.5, 1.5
+_AGREEMENT = 4.0
 _HIGHEST_FLOOR = 3.5
 
 
@@ -63,7 +64,7 @@ class Evidence:
     surprises: Floats
 
     def odds(self, *, in_parts: bool = False) -> Doubles:
-        """For each edge, the log odds by ``LEARNED``, ``SURGE`` and ``ATTRIBUTES``, and in all."""
+        """For each edge, the log odds in all, after those by the three parts if asked for."""
         return _combine(self.seen, self.logits, self.runs, self.surprises, in_parts)
 
 
@@ -131,11 +132,15 @@ def _combine(
             most, mean = surprises[i, :, SURPRISE].max(), surprises[i, :, SURPRISE].mean()
             surprise = most + mean - most / attributes
             terms[kinds + 1] = _SURPRISE_SLOPE * (surprise - _EVEN_SURPRISE)
+            # Volume and attributes are separate witnesses, so where both speak their odds add.
+            terms[kinds + 2] = min(terms[kinds], _CERTAIN_SURGE) + terms[kinds + 1] + _AGREEMENT
         # Floods are planted so that the head knows them from other kinds. Surges score them.
         terms[_FLOOD] = _floor(features, i, logits[i, _STRAY], mean)
-        odds[i, SURGE], odds[i, ATTRIBUTES] = terms[kinds], terms[kinds + 1]
         odds[i, 3] = _sum_of_odds(terms)
         if in_parts:
-            terms[kinds] = terms[kinds + 1] = -1e4
+            surge, attribute, both = terms[kinds : kinds + 3]
+            odds[i, SURGE] = max(surge, both) if surge > -_AGREEMENT else surge
+            odds[i, ATTRIBUTES] = max(attribute, both) if attribute > -_AGREEMENT else attribute
+            terms[kinds:] = -1e4
             odds[i, LEARNED] = _sum_of_odds(terms)
     return odds
