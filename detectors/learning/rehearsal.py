@@ -17,10 +17,10 @@ from detectors.learning.planting import Planted, plant
 from detectors.state import Stateful
 
 _SHORTEST, _LONGEST, _STRETCH_SHARE = 400, 4000, 1 / 4
-_EDGES_PER_INCIDENT = 120
+_EDGES_PER_INCIDENT = 70
 _KNOWN_NODES = 4000
-# A young stream is rehearsed several times over. An old one is rehearsed only now and then.
-_FIRST_REPLAYS, _HALVED_AT_EDGES, _LEAST_REPLAYS = 3.0, 60_000, 0.01
+# A young stream is rehearsed twice over. An old one is rehearsed only now and then.
+_FIRST_REPLAYS, _HALVED_AT_EDGES, _LEAST_REPLAYS = 1.6, 60_000, 0.01
 
 
 class Rehearsal(Stateful):
