@@ -64,6 +64,11 @@ class GraphMemory(Stateful):
         self._climate = np.zeros(LANES, np.float32)
         self._tally = np.zeros(LANES)
 
+    @property
+    def beat(self) -> float:
+        """The beat of the latest edge."""
+        return self._pace.beat
+
     def observe(self, ends: Keys, elapsed_us: Ints) -> Seen:
         """Take in edges, as ``(edges, 2)`` keys. Give what was known just before each."""
         nodes, pairs = self.nodes, self.pairs
@@ -95,13 +100,13 @@ class GraphMemory(Stateful):
         states = advance(snapshot, counts.squashed(nodes["counts"], snapshot.slots), window)
         nodes["window"][snapshot.slots] = np.concatenate([states[:, None], window[:, :-1]], axis=1)
         self._climate[:] = self._tally / self._tally[0]
-        self._climate[0] = np.log2(min(self._pace.beat, 2**18)) / 16
+        self._climate[0] = np.log2(min(self.beat, 2**18)) / 16
         self._tally *= min(_CLIMATE_BEATS / self._tally[0], 1)
 
     def fit(self, limit_bytes: int) -> int:
         """Between snapshots, drop the least active nodes and pairs past the limit. Counts them."""
         return sum(
-            table.fit(int(share * limit_bytes), partial(counts.worth, table, self._pace.beat))
+            table.fit(int(share * limit_bytes), partial(counts.worth, table, self.beat))
             for table, share in ((self.nodes, _NODE_SHARE), (self.pairs, 1 - _NODE_SHARE))
         )
 

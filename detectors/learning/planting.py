@@ -170,7 +170,7 @@ def _one_shot(scene: _Scene) -> _Incident:
 
 
 _MAKERS: dict[str, tuple[Callable[[_Scene], _Incident], float]] = {
-    "stray": (_stray, 2.5),
+    "stray": (_stray, 3.3),
     "rewire": (_rewire, 4),
     "scan": (_scan, 1.2),
     "fan-in": (_fan_in, 0.8),

@@ -17,10 +17,11 @@ from detectors.learning.planting import Planted, plant
 from detectors.state import Stateful
 
 _SHORTEST, _LONGEST, _STRETCH_SHARE = 400, 4000, 1 / 4
-_EDGES_PER_INCIDENT = 70
+_EDGES_PER_INCIDENT = 80
+_VARIED_SHARE = 0.7
 _KNOWN_NODES = 4000
-# A young stream is rehearsed twice over. An old one is rehearsed only now and then.
-_FIRST_REPLAYS, _HALVED_AT_EDGES, _LEAST_REPLAYS = 1.6, 60_000, 0.01
+# A young stream is rehearsed several times over. An old one is rehearsed only now and then.
+_FIRST_REPLAYS, _HALVED_AT_EDGES, _LEAST_REPLAYS = 3.0, 60_000, 0.01
 
 
 class Rehearsal(Stateful):
@@ -51,9 +52,10 @@ class Rehearsal(Stateful):
             longest = _LONGEST if self._before.nbytes < limit_bytes else _SHORTEST
             if length < np.clip((self._events - length) * _STRETCH_SHARE, _SHORTEST, longest):
                 return
-            replays = max(
-                _FIRST_REPLAYS / (1 + (self._events / _HALVED_AT_EDGES) ** 2), _LEAST_REPLAYS
-            )
+            # Rapid repeats teach nothing, so a stream that is mostly those is rehearsed less.
+            variety = min((graph.beat - self._before.beat) / length / _VARIED_SHARE, 1)
+            replays = variety * _FIRST_REPLAYS / (1 + (self._events / _HALVED_AT_EDGES) ** 2)
+            replays = max(replays, _LEAST_REPLAYS)
             for _ in range(max(round(replays), 1)):
                 yield self._replay(graph, advance, rng)
             self._resume_at = self._events + round(length * max(1 / replays - 1, 0))

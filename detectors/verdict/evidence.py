@@ -22,10 +22,11 @@ LEARNED, SURGE, ATTRIBUTES = range(3)
 _STRAY, _TAKEOVER, _FLOOD = map(KINDS.index, ("stray", "takeover", "flood"))
 # Real traffic is full of mass mailings and sudden crowds, and seldom looks like a takeover.
 _PRIOR_OF = {
-    "stray": -0.5,
-    "scan": -1.0,
-    "fan-in": -2.5,
-    "ring": 0.5,
+    "stray": 0.8,
+    "rewire": 0.5,
+    "scan": -0.3,
+    "fan-in": -2.3,
+    "ring": 0.8,
     "takeover": 2.0,
     "chain": -0.5,
     "sweep": -1.5,
@@ -34,10 +35,10 @@ _PRIOR_OF = {
     "one-shot": -2.0,
 }
 _PRIORS = np.array([_PRIOR_OF.get(kind, 0) for kind in KINDS], np.float32)
-_RAPID_STEP, _UNREAD = 1 / 12, -15.0
+_RAPID_STEP, _UNREAD = 1 / 12, -12.0
 _EVEN_SURGE = 7.0  # the surge, in doublings, at which the odds are even
 _CERTAIN_SURGE = 0.5  # from this much further on, each doubling counts threefold
-_ANSWERED_DOUBLINGS, _SEVERAL = 2.0, counts.feature_of(8)
+_ANSWERED_DOUBLINGS, _SEVERAL = 3.0, counts.feature_of(8)
 _EVEN_SURPRISE, _SURPRISE_SLOPE = 4.5, 1.5
 _AGREEMENT = 4.0
 _HIGHEST_FLOOR = 3.5
@@ -99,9 +100,9 @@ def _floor(features: Floats, i: int, stray: float, surprise: float) -> float:
     for at in (2, 4, NODE_WIDTH + 2, NODE_WIDTH + 4):
         busy += max(features[i, SENT + at], features[i, RECEIVED + at])
     one_way = _doublings(features, i, SENT + 3, 0.5) - _doublings(features, i, RECEIVED + 4, -1.5)
-    floor = 1.3 + new + 0.15 * stray - 0.2 * busy + 1.2 * surprise
-    floor += 0.85 * new * answered * one_way  # where new contacts are answered, silence is odd
-    floor -= 0.2 * (1 - new) * _doublings(features, i, PAIR + 3, 0)  # where they recur, rarity is
+    floor = 1.2 + 1.1 * new + 0.3 * stray - 0.2 * busy + 1.2 * surprise
+    floor += 1.2 * new * answered * one_way  # where new contacts are answered, silence is odd
+    floor -= 0.15 * (1 - new) * _doublings(features, i, PAIR + 3, 0)  # where they recur, rarity is
     return float(min(floor, _HIGHEST_FLOOR - 1 + floor / (_HIGHEST_FLOOR + abs(floor))))
 
 
@@ -111,7 +112,7 @@ def _surge(features: Floats, surges: Floats, i: int) -> float:
     if surge > 0:  # a surge that is answered edge for edge is more often a conversation
         sent, answers = features[i, PAIR + LANES - 1], features[i, PAIR + 2 * LANES - 1]
         answered = max(1 - 4 * max(sent - answers, 0), 0) * (sent > _SEVERAL)
-        surge = max(surge - _ANSWERED_DOUBLINGS * answered, surge / 4)
+        surge = max(surge - _ANSWERED_DOUBLINGS * answered, surge / 5)
     return float(surge + 2 * max(surge - _CERTAIN_SURGE, 0))
 
 

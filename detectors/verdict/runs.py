@@ -15,7 +15,8 @@ from detectors.learning.planting import KINDS
 _REWIRE = KINDS.index("rewire")
 _HALF_LIFE_BEATS = 512.0
 _USUAL_ODDS = -3.0  # the head's log odds that a first contact is rewired, where it cannot tell
-_WEIGHT, _LEAST_STEP, _MOST_STEP, _MOST = 0.2, -0.6, 1.0, 3.0
+_WEIGHT, _LEAST_STEP, _MOST_STEP, _MOST = 0.25, -0.75, 1.25, 4.0
+_MET_BEFORE = -2.0  # a takeover shows in first contacts
 
 
 def follow(graph: GraphMemory, seen: Seen, logits: Floats) -> Floats:
@@ -25,7 +26,7 @@ def follow(graph: GraphMemory, seen: Seen, logits: Floats) -> Floats:
 
 @kernel
 def _follow(runs: np.ndarray, seen: Seen, logits: Floats) -> Floats:
-    earned = np.zeros(len(logits), np.float32)
+    earned = np.full(len(logits), _MET_BEFORE, np.float32)
     for i in range(len(logits)):
         if seen.features[i, UNMET]:
             slot, beat = seen.slots[i, 0], seen.beat[i]
