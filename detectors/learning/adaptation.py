@@ -15,7 +15,7 @@ from detectors.learning.planting import ORDINARY, Planted
 from detectors.nn.network import EdgeHead
 from detectors.state import State, Stateful
 
-_RATE, _STEPS_PER_REPLAY, _BATCH, _KEPT_EXAMPLES = 3e-3, 14, 384, 32_768
+_RATE, _STEPS_PER_REPLAY, _BATCH, _KEPT_EXAMPLES = 3e-3, 10, 320, 32_768
 _SHARE, _AVERAGING = 0.75, 0.4
 _DISTRUSTED_SHARE, _TRUSTED_BELOW, _LEAST_TRUST, _LONG_RUN = 0.055, -2.5, 0.01, 8
 

@@ -17,11 +17,11 @@ from detectors.learning.planting import Planted, plant
 from detectors.state import Stateful
 
 _SHORTEST, _LONGEST, _STRETCH_SHARE = 400, 4000, 1 / 4
-_EDGES_PER_INCIDENT = 80
+_EDGES_PER_INCIDENT = 70
 _VARIED_SHARE = 0.7
 _KNOWN_NODES = 4000
 # A young stream is rehearsed several times over. An old one is rehearsed only now and then.
-_FIRST_REPLAYS, _HALVED_AT_EDGES, _LEAST_REPLAYS = 3.0, 60_000, 0.01
+_FIRST_REPLAYS, _HALVED_AT_EDGES, _LEAST_REPLAYS = 2.4, 80_000, 0.01
 
 
 class Rehearsal(Stateful):

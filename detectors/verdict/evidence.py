@@ -23,16 +23,15 @@ _STRAY, _TAKEOVER, _FLOOD = map(KINDS.index, ("stray", "takeover", "flood"))
 # Real traffic is full of mass mailings and sudden crowds, and seldom looks like a takeover.
 _PRIOR_OF = {
     "stray": 0.8,
-    "rewire": 0.5,
+    "rewire": 0.8,
     "scan": -0.3,
     "fan-in": -2.3,
-    "ring": 0.8,
+    "ring": 1.0,
     "takeover": 2.0,
     "chain": -0.5,
     "sweep": -1.5,
     "beacon": -1.0,
-    "waking": -1.0,
-    "one-shot": -2.0,
+    "one-shot": -3.5,
 }
 _PRIORS = np.array([_PRIOR_OF.get(kind, 0) for kind in KINDS], np.float32)
 _RAPID_STEP, _UNREAD = 1 / 12, -12.0
@@ -100,8 +99,8 @@ def _floor(features: Floats, i: int, stray: float, surprise: float) -> float:
     for at in (2, 4, NODE_WIDTH + 2, NODE_WIDTH + 4):
         busy += max(features[i, SENT + at], features[i, RECEIVED + at])
     one_way = _doublings(features, i, SENT + 3, 0.5) - _doublings(features, i, RECEIVED + 4, -1.5)
-    floor = 1.2 + 1.1 * new + 0.3 * stray - 0.2 * busy + 1.2 * surprise
-    floor += 1.2 * new * answered * one_way  # where new contacts are answered, silence is odd
+    floor = 0.6 + 2.1 * new + 0.3 * stray - 0.25 * busy + 1.2 * surprise
+    floor += 2.3 * new * answered * one_way  # where new contacts are answered, silence is odd
     floor -= 0.15 * (1 - new) * _doublings(features, i, PAIR + 3, 0)  # where they recur, rarity is
     return float(min(floor, _HIGHEST_FLOOR - 1 + floor / (_HIGHEST_FLOOR + abs(floor))))
 

@@ -15,7 +15,7 @@ from detectors.learning.planting import KINDS
 _REWIRE = KINDS.index("rewire")
 _HALF_LIFE_BEATS = 512.0
 _USUAL_ODDS = -3.0  # the head's log odds that a first contact is rewired, where it cannot tell
-_WEIGHT, _LEAST_STEP, _MOST_STEP, _MOST = 0.25, -0.75, 1.25, 4.0
+_WEIGHT, _LEAST_STEP, _MOST_STEP, _MOST = 0.22, -0.7, 1.1, 3.5
 _MET_BEFORE = -2.0  # a takeover shows in first contacts
 
 

@@ -2,8 +2,9 @@
 
     python -m tests.benchmarks.ablation FILE [FILE ...]
 
-Gives average precision over all kinds, and over the two that only structure can show. The last
-line replays each stream as a flow log would deliver it, with most events minutes late.
+Gives average precision over all kinds, and over the two that only structure can show, as means
+over three plantings. The last line replays each stream as a flow log would deliver it, with most
+events minutes late.
 """
 
 import sys
@@ -20,11 +21,12 @@ from detectors.learning.learner import seeded
 from detectors.learning.planting import KINDS
 from detectors.methods.oddgraph import OddGraph, shipped_network
 from detectors.nn.network import Network, NodeStates
+from detectors.verdict import runs
 from stream.evaluate import truth
 from stream.runtime.score_file import read_in_time_order
 from stream.settings import Settings
 
-MEAN_DELAY_S = 120
+MEAN_DELAY_S, SEEDS = 120, range(3)
 
 
 def untrained():
@@ -41,35 +43,36 @@ def precision(edges, **options):
     )
     judged = edges.with_columns(score=scores).filter(pl.col("id") > 0.3 * len(edges))
     subtle = judged.filter(pl.col("kind").is_null() | pl.col("kind").is_in(["rewire", "takeover"]))
-    return " / ".join(
-        f"{average_precision_score(rows['kind'].is_not_null(), rows['score']):.2f}"
+    return [
+        average_precision_score(rows["kind"].is_not_null(), rows["score"])
         for rows in (judged, subtle)
+    ]
+
+
+def delayed(edges):
+    return edges.sort(
+        pl.col("time") + np.random.default_rng(0).exponential(MEAN_DELAY_S, len(edges))
     )
 
 
 def main():
-    streams = [
-        truth.planted(read_in_time_order(Path(name), Settings()), 0) for name in sys.argv[1:]
-    ]
+    histories = [read_in_time_order(Path(name), Settings()) for name in sys.argv[1:]]
+    streams = [[truth.planted(edges, seed) for seed in SEEDS] for edges in histories]
 
-    def line(name, streams=streams, **options):
-        print(
-            f"{name:28}", *(precision(edges, **options) for edges in streams), sep=" | ", flush=True
-        )
+    def line(name, arrange=lambda edges: edges, **options):
+        means = (np.mean([precision(arrange(e), **options) for e in each], 0) for each in streams)
+        print(f"{name:28}", *(f"{a:.2f} / {b:.2f}" for a, b in means), sep=" | ", flush=True)
 
     line("whole")
     with mock.patch.object(NodeStates, "advance", staticmethod(memory.stateless)):
         line("no learned states")
         with mock.patch.object(pictures, "repaint"):
             line("no states and no pictures")
+    with mock.patch.object(runs, "follow", lambda *given: np.zeros(len(given[2]), np.float32)):
+        line("no runs")
     line("no online learning", learns=False)
     line("no pretraining", network=untrained())
-    rng = np.random.default_rng(0)
-    delays = (rng.exponential(MEAN_DELAY_S, len(edges)) for edges in streams)
-    line(
-        "out of order",
-        [edges.sort(pl.col("time") + late) for edges, late in zip(streams, delays, strict=True)],
-    )
+    line("out of order", delayed)
 
 
 if __name__ == "__main__":
