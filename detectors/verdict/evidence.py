@@ -19,7 +19,7 @@ from detectors.nn.network import Reader
 
 LEARNED, SURGE, ATTRIBUTES = range(3)
 
-_STRAY, _TAKEOVER, _FLOOD = map(KINDS.index, ("stray", "takeover", "flood"))
+_STRAY, _FAN_IN, _TAKEOVER, _FLOOD = map(KINDS.index, ("stray", "fan-in", "takeover", "flood"))
 # Real traffic is full of mass mailings and sudden crowds, and seldom looks like a takeover.
 _PRIOR_OF = {
     "stray": 0.8,
@@ -35,6 +35,7 @@ _PRIOR_OF = {
 }
 _PRIORS = np.array([_PRIOR_OF.get(kind, 0) for kind in KINDS], np.float32)
 _RAPID_STEP, _UNREAD = 1 / 12, -12.0
+_USUAL_CROWD = 3.7  # in doublings
 _EVEN_SURGE = 7.0  # the surge, in doublings, at which the odds are even
 _CERTAIN_SURGE = 0.5  # from this much further on, each doubling counts threefold
 _ANSWERED_DOUBLINGS, _SEVERAL = 3.0, counts.feature_of(8)
@@ -127,6 +128,8 @@ def _combine(
         for kind in range(kinds):
             terms[kind] = logits[i, kind] + _PRIORS[kind]
         terms[_TAKEOVER] += runs[i]
+        # A crowd's discount is earned back as it comes faster than the target is used to.
+        terms[_FAN_IN] += 3 * min(max(surges[i, 2, 0] - _USUAL_CROWD, 0), 2)
         terms[kinds], mean = _surge(features, surges, i), 0.0
         if attributes:
             most, mean = surprises[i, :, SURPRISE].max(), surprises[i, :, SURPRISE].mean()
