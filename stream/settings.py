@@ -3,17 +3,26 @@
 import difflib
 import re
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
+from detectors.limits import Limits
 from detectors.registry import CATALOGUE, DEFAULT
 from stream.errors import SettingsError
 
 MAPPING = ("src", "dst", "time", "id", "attrs", "keep", "src_type", "dst_type")
 """The settings that name fields of the input."""
+
+_BYTES = {"": 1, "b": 1} | {
+    f"{prefix}{suffix}": base**power
+    for power, prefix in enumerate("kmgt", 1)
+    for suffix, base in (("", 1000), ("b", 1000), ("i", 1024), ("ib", 1024))
+}
+_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+_LEAST_MEMORY_BYTES = 16 * 10**6
 
 _PREFIX = "ODDEDGE_"
 # Kubernetes gives each pod such variables for any service whose name begins with oddedge.
@@ -69,6 +78,49 @@ def _separator(text: str) -> str:
     return text
 
 
+def _amount(text: str, units: Mapping[str, int], example: str) -> float:
+    parts = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) ?([a-z]*)", text.strip().lower())
+    if not parts or parts[2] not in units:
+        raise ValueError(f"expected a number and its unit, such as {example}")
+    return float(parts[1]) * units[parts[2]]
+
+
+def size_bytes(text: str) -> int:
+    """Read an amount of memory.
+
+    Examples
+    --------
+    >>> size_bytes("2GB"), size_bytes("512MiB")
+    (2000000000, 536870912)
+    """
+    if (size := round(_amount(text, _BYTES, "2GB or 512MiB"))) < _LEAST_MEMORY_BYTES:
+        raise ValueError(f"expected at least {_LEAST_MEMORY_BYTES // 10**6}MB")
+    return size
+
+
+def span_s(text: str) -> float:
+    """Read a length of time.
+
+    Examples
+    --------
+    >>> span_s("30d")
+    2592000.0
+    """
+    if (span := _amount(text, _SECONDS, "90s, 15m, 12h or 30d")) < 2:
+        raise ValueError("expected at least 2s")
+    return span
+
+
+def _readable_by(read: Callable[[str], object]) -> BeforeValidator:
+    """Keep a setting as it was written, so that help and messages can quote it."""
+
+    def check(value: object) -> str:
+        read(str(value))
+        return str(value)
+
+    return BeforeValidator(check)
+
+
 def _names(value: Any) -> Any:
     return (
         [name for name in map(str.strip, value.split(",")) if name]
@@ -118,8 +170,8 @@ class Settings(BaseModel):
         default=DEFAULT, description="Which detector; `oddedge detectors` lists them"
     )
     incidents_per_day: float = Field(
-        default=10,
-        gt=0,
+        default=round(Limits().incidents_per_day),
+        ge=1e-6,
         description="About how many incidents may open a day; overwhelming ones always do",
     )
     model: str | None = Field(default=None, description="A file from `oddedge train` to start from")
@@ -130,10 +182,17 @@ class Settings(BaseModel):
         default=None,
         description="Close a snapshot (a MIDAS tick) every so many seconds of event time",
     )
-    max_nodes: int = Field(
-        default=2_000_000, description="The most nodes kept; the least active go first"
+    memory: Annotated[str, _readable_by(size_bytes)] = Field(
+        default=f"{Limits().memory_bytes / 1e9:g}GB",
+        description="Bounds all state and buffers, as 2GB or 512MiB; the least useful entries go",
+    )
+    max_age: Annotated[str, _readable_by(span_s)] | None = Field(
+        default=None, description="Erase what has been idle this long, as 12h or 30d"
     )
     seed: int = Field(default=0, description="Seeds all randomness")
+    device: str = Field(
+        default="cpu", description="Where `train` fits the network: cpu, cuda or mps"
+    )
 
     bootstrap: Annotated[str, AfterValidator(_addresses)] = Field(
         default="127.0.0.1:9092", description="Kafka brokers, as host:port,host:port"

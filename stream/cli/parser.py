@@ -10,7 +10,8 @@ from stream.errors import SettingsError
 from stream.settings import MAPPING, Settings, flag
 
 _GRAPH = (*MAPPING, "bipartite", "undirected")
-_DETECTOR = ("detector", "incidents_per_day", "snapshot_events", "snapshot_s", "max_nodes", "seed")
+_LIMITS = ("incidents_per_day", "memory", "max_age")
+_DETECTOR = ("detector", *_LIMITS, "snapshot_events", "snapshot_s", "seed")
 _KAFKA = ("bootstrap", "client", "connect_timeout_s")
 _SERVICE = ("name", "http", "scores")
 
@@ -47,7 +48,7 @@ def build() -> ArgumentParser:
     command(commands.run, *service, *_GRAPH, *_DETECTOR, "model")
     score = command(commands.score, *_GRAPH, "separator", *_DETECTOR, "model")
     evaluate = command(commands.evaluate, "label", "order", *_GRAPH, "separator", *_DETECTOR)
-    train = command(commands.train, *_GRAPH, "separator", *_DETECTOR, "model")
+    train = command(commands.train, *_GRAPH, "separator", *_DETECTOR, "model", "device")
     publish = command(commands.publish, "input", *_KAFKA, *MAPPING, "separator")
     for sub in (score, evaluate, train, publish):
         sub.add_argument("file", type=Path, metavar="FILE", help="Parquet, CSV or JSON Lines")

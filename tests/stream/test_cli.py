@@ -72,7 +72,7 @@ def test_a_file_with_no_edges_gives_an_empty_result(tmp_path):
         ("score in.csv -o in.csv", "must all be different files"),
         ("score in.csv -o out.xlsx", "must end in .parquet"),
         ("score in.csv -o none/out.csv", "cannot write none/out.csv: No such file"),
-        ("score in.csv -o old.csv --max-nodes 1", "max_nodes must be from 16"),
+        ("score in.csv -o old.csv --memory 1kB", "--memory is '1kB': expected at least 16MB"),
         ("score in.csv -o old.csv --treshold 3", "unknown option or argument --treshold"),
         ("score in.csv -o old.csv --config bad.toml", "unknown setting detektor in bad.toml"),
         ("run", "name the topic of events with --input"),

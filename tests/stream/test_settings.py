@@ -9,11 +9,11 @@ from stream.settings import Settings, load
 
 def test_a_flag_beats_a_variable_and_that_beats_the_file(tmp_path):
     config = tmp_path / "oddedge.toml"
-    config.write_text('src = "file"\ndst = "file"\ntime = "file"\nattrs = ["a"]\nmax-nodes = 99')
+    config.write_text('src = "file"\ndst = "file"\ntime = "file"\nattrs = ["a"]\nmax-age = 99')
     environment = {"ODDEDGE_SRC": "env", "ODDEDGE_DST": "env", "ODDEDGE_SCORES": "true"}
     settings = load({"src": "flag"}, environment | {"ODDEDGE_CONFIG": str(config)}, None)
     assert (settings.src, settings.dst, settings.time) == ("flag", "env", "file")
-    assert (settings.attrs, settings.max_nodes, settings.scores) == (("a",), 99, True)
+    assert (settings.attrs, settings.max_age, settings.scores) == (("a",), "99", True)
 
 
 @pytest.mark.parametrize(
@@ -43,7 +43,7 @@ def test_the_reference_gives_every_setting():
     rows = re.findall(r"^\| `(\w+)` \| (.*?) ?\| (.*) \|$", reference, re.MULTILINE)
     assert rows == [
         (
-            name,
+            name.rstrip("_"),
             f"`{field.default}`" if field.default not in (None, (), False) else "",
             field.description,
         )
