@@ -4,6 +4,9 @@ import difflib
 import re
 import tomllib
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from datetime import UTC, datetime
+from keyword import iskeyword
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
@@ -13,7 +16,7 @@ from detectors.limits import Limits
 from detectors.registry import CATALOGUE, DEFAULT
 from stream.errors import SettingsError
 
-MAPPING = ("src", "dst", "time", "id", "attrs", "keep", "src_type", "dst_type")
+MAPPING = ("src", "dst", "time", "id", "attrs", "keep", "src_type", "dst_type", "graph")
 """The settings that name fields of the input."""
 
 _BYTES = {"": 1, "b": 1} | {
@@ -111,6 +114,24 @@ def span_s(text: str) -> float:
     return span
 
 
+def start_mark(text: str) -> Literal["first", "end"] | int:
+    """Read where a first start begins: at either end of a topic, or at epoch milliseconds.
+
+    Examples
+    --------
+    >>> start_mark("latest"), start_mark("2023-11-14 22:13:20"), start_mark("1700000000")
+    ('end', 1700000000000, 1700000000000)
+    """
+    if text in ("earliest", "latest"):
+        return "first" if text == "earliest" else "end"
+    if re.fullmatch(r"\d{9,14}(\.\d+)?", text):
+        return round(float(text) * (1000 if float(text) < 1e11 else 1))
+    with suppress(ValueError):
+        when = datetime.fromisoformat(text)
+        return max(round(when.replace(tzinfo=when.tzinfo or UTC).timestamp() * 1000), 0)
+    raise ValueError("expected earliest, latest, an ISO 8601 time, or epoch seconds")
+
+
 def _readable_by(read: Callable[[str], object]) -> BeforeValidator:
     """Keep a setting as it was written, so that help and messages can quote it."""
 
@@ -158,6 +179,12 @@ class Settings(BaseModel):
     dst_type: str | None = Field(
         default=None, description="The field that holds the target's node type"
     )
+    graph: str | None = Field(
+        default=None, description="A field, such as a tenant, whose every value is its own graph"
+    )
+    graph_slots: int = Field(
+        default=8, ge=1, le=256, description="Into how many slots the graphs are spread"
+    )
     bipartite: bool = Field(
         default=False, description="Sources and targets are different sorts of node"
     )
@@ -202,13 +229,25 @@ class Settings(BaseModel):
         description="The Kafka client: kafka-python, or the faster confluent",
     )
     connect_timeout_s: float = Field(
-        default=10, gt=0, le=3600, description="How long to wait for Kafka at start-up and shutdown"
+        default=10, gt=0, le=3600, description="How long to wait for an answer from Kafka"
     )
     input: _Topic | None = Field(default=None, description="The topic of events")
     name: _Topic = Field(
         default="oddedge",
         max_length=200,
         description="Names the consumer group and the output topics",
+    )
+    from_: Annotated[str, _readable_by(start_mark)] = Field(
+        default="earliest",
+        description="Where a first start reads from: earliest, latest or a time",
+    )
+    state_dir: str | None = Field(
+        default=None,
+        min_length=1,
+        description="A folder or an fsspec URL for checkpoints, if not ~/.local/state/oddedge",
+    )
+    checkpoint_s: float = Field(
+        default=60, gt=0, description="Seconds between checkpoints, while anything changes"
     )
     http: Annotated[str, AfterValidator(_one_address)] = Field(
         default="127.0.0.1:9464",
@@ -236,7 +275,7 @@ class Settings(BaseModel):
 
 def flag(name: str) -> str:
     """A setting's spelling on the command line."""
-    return "--" + name.replace("_", "-")
+    return "--" + name.rstrip("_").replace("_", "-")
 
 
 def load(flags: Mapping[str, Any], environment: Mapping[str, str], config: str | None) -> Settings:
@@ -248,6 +287,7 @@ def load(flags: Mapping[str, Any], environment: Mapping[str, str], config: str |
         name = variable.removeprefix(_PREFIX)
         if name not in (variable, "CONFIG") and value and not _SERVICE_LINK.search(name):
             given[name.lower()] = value, variable
+    given = {name + "_" * iskeyword(name): value for name, value in given.items()}
     given |= {name: (value, flag(name)) for name, value in flags.items()}
     try:
         return Settings.model_validate({name: value for name, (value, _) in given.items()})
@@ -256,7 +296,7 @@ def load(flags: Mapping[str, Any], environment: Mapping[str, str], config: str |
         name = str(fault["loc"][0])
         value, source = given[name]
         if fault["type"] == "extra_forbidden":
-            hint = suggestion(name, Settings.model_fields)
+            hint = suggestion(name, (known.rstrip("_") for known in Settings.model_fields))
             raise SettingsError(f"unknown setting {source}{hint}") from None
         reason = fault["msg"].removeprefix("Value error, ")
         raise SettingsError(f"{source} is {value!r}: {reason[0].lower()}{reason[1:]}") from None

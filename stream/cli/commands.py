@@ -18,11 +18,26 @@ def run(settings: Settings, _: Namespace) -> None:
 
     # Until the service runs there is nothing to finish, so a signal just ends the command.
     with suppress(KeyboardInterrupt), closing(Endpoints(settings.http)) as endpoints:
-        from stream.runtime.service import Service
         from stream.runtime.setup import open_client
+        from stream.service.worker import Worker
 
         with open_client(settings) as client:
-            Service(settings, topic, client, endpoints).run(_stop_on_signal())
+            Worker(settings, topic, client, endpoints).run(_stop_on_signal())
+
+
+def state(settings: Settings, arguments: Namespace) -> None:
+    """Inspect, reset or rebuild a service's stored state"""
+    from stream.runtime.setup import open_client
+    from stream.service import upkeep
+
+    with open_client(settings) as client:
+        if arguments.verb == "reset":
+            upkeep.reset(settings, client, confirmed=arguments.yes)
+        elif arguments.verb == "rebuild":
+            upkeep.rebuild(settings, client)
+        else:
+            report = upkeep.inspect(settings, client)
+            print(json.dumps(report, indent=2) if arguments.json else upkeep.as_text(report))
 
 
 def score(settings: Settings, arguments: Namespace) -> None:
@@ -34,6 +49,7 @@ def score(settings: Settings, arguments: Namespace) -> None:
 
 def evaluate(settings: Settings, arguments: Namespace) -> None:
     """Grade the detectors on a history, against its labels or planted incidents"""
+    _one_graph(settings)
     from stream.evaluate.compare import compare
 
     print(compare(settings, arguments.file, arguments.report))
@@ -41,6 +57,7 @@ def evaluate(settings: Settings, arguments: Namespace) -> None:
 
 def train(settings: Settings, arguments: Namespace) -> None:
     """Learn from a history, and write a model for run or score to start from"""
+    _one_graph(settings)
     from stream.runtime.train import train
 
     train(settings, arguments.file, arguments.output)
@@ -99,6 +116,11 @@ def _input(settings: Settings) -> str:
     if not settings.input:
         raise SettingsError("name the topic of events with --input")
     return settings.input
+
+
+def _one_graph(settings: Settings) -> None:
+    if settings.graph:
+        raise SettingsError("this command takes one graph's edges, so the setting graph must go")
 
 
 def _stop_on_signal() -> Event:

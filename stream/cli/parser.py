@@ -9,7 +9,8 @@ from stream.cli import commands
 from stream.errors import SettingsError
 from stream.settings import MAPPING, Settings, flag
 
-_GRAPH = (*MAPPING, "bipartite", "undirected")
+_GRAPH = (*(name for name in MAPPING if name != "graph"), "bipartite", "undirected")
+_GRAPHS = ("graph", "graph_slots", *_GRAPH)
 _LIMITS = ("incidents_per_day", "memory", "max_age")
 _DETECTOR = ("detector", *_LIMITS, "snapshot_events", "snapshot_s", "seed")
 _KAFKA = ("bootstrap", "client", "connect_timeout_s")
@@ -44,9 +45,20 @@ def build() -> ArgumentParser:
         return sub
 
     command(commands.demo, "seconds", *_DETECTOR, "client", *_SERVICE)
-    service = "input", *_KAFKA, *_SERVICE, "rejected_payload", "until_end"
-    command(commands.run, *service, *_GRAPH, *_DETECTOR, "model")
-    score = command(commands.score, *_GRAPH, "separator", *_DETECTOR, "model")
+    service = "input", *_KAFKA, *_SERVICE, "rejected_payload", "until_end", "from_"
+    command(commands.run, *service, "state_dir", "checkpoint_s", *_GRAPHS, *_DETECTOR, "model")
+    state = command(
+        commands.state, "input", *_KAFKA, "name", "state_dir", *_GRAPHS, *_DETECTOR, "model"
+    )
+    state.add_argument(
+        "verb",
+        nargs="?",
+        choices=("inspect", "reset", "rebuild"),
+        default="inspect",
+        help="inspect it (the default), delete it, or learn it again from the retained input",
+    )
+    state.add_argument("--yes", action="store_true", help="Confirm a reset")
+    score = command(commands.score, *_GRAPHS, "separator", *_DETECTOR, "model")
     evaluate = command(commands.evaluate, "label", "order", *_GRAPH, "separator", *_DETECTOR)
     train = command(commands.train, *_GRAPH, "separator", *_DETECTOR, "model", "device")
     publish = command(commands.publish, "input", *_KAFKA, *MAPPING, "separator")
@@ -67,6 +79,7 @@ def build() -> ArgumentParser:
     for sub in (
         command(commands.alerts, *_KAFKA, "name", "until_end"),
         command(commands.detectors),
+        state,
     ):
         sub.add_argument("--json", action="store_true", help="Print JSON")
     return parser
@@ -76,4 +89,5 @@ def _add_setting(group: Any, name: str) -> None:
     field = Settings.model_fields[name]
     default = f" (default: {field.default})" if field.default else ""
     kind = {"action": BooleanOptionalAction} if field.annotation is bool else {"metavar": "VALUE"}
-    group.add_argument(flag(name), default=SUPPRESS, help=f"{field.description}{default}", **kind)
+    meaning = f"{field.description}{default}"
+    group.add_argument(flag(name), dest=name, default=SUPPRESS, help=meaning, **kind)

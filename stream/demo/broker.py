@@ -10,8 +10,8 @@ from contextlib import contextmanager
 
 from confluent_kafka import Producer
 
-CLIENT_PROPERTIES = {"kafka-python": {"api_version": (2, 3)}, "confluent": {}}
-"""What each client needs to talk to it."""
+CLIENT_PROPERTIES = {"kafka-python": {"api_version": (2, 3), "check_crcs": False}, "confluent": {}}
+"""What each client needs to talk to it. Its transaction markers have no checksum."""
 
 
 @contextmanager

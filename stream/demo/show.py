@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from itertools import count
+from tempfile import TemporaryDirectory
 from threading import Event
 
 import numpy as np
@@ -19,9 +20,9 @@ from stream.kafka.client import Client
 from stream.kafka.topics import OwnTopics
 from stream.runtime.follow import describe, follow
 from stream.runtime.outputs import json_records
-from stream.runtime.service import Service
 from stream.runtime.setup import open_client
 from stream.serve.endpoints import Endpoints
+from stream.service.worker import Worker
 from stream.settings import MAPPING, Settings
 
 _TOPIC = "events"
@@ -56,19 +57,19 @@ def demo(settings: Settings, stop: Event) -> None:
     own = OwnTopics.of(settings.name)
     with ExitStack() as stack:
         endpoints = stack.enter_context(closing(Endpoints(settings.http)))
-        topics = _TOPIC, own.alerts.name, own.rejected.name, own.scores.name
+        topics = _TOPIC, *(topic.name for topic in own)
         bootstrap = stack.enter_context(embedded_broker(topics))
-        ours = Settings(id="id").model_dump(include=set(MAPPING))
-        settings = settings.model_copy(
-            update=ours | {"bootstrap": bootstrap, "input": _TOPIC, "until_end": False}
-        )
+        folder = stack.enter_context(TemporaryDirectory(prefix="oddedge-demo-"))
+        ours = Settings(id="id", bootstrap=bootstrap, input=_TOPIC, state_dir=folder)
+        fixed = {*MAPPING, *ours.model_fields_set, "until_end", "from_"}
+        settings = settings.model_copy(update=ours.model_dump(include=fixed))
         _say(f"Broker:  {bootstrap}  (topics {_TOPIC} and {own.alerts.name})")
         _say(f"Metrics: {endpoints.url}/metrics")
         worker, feeder, watcher = (
             stack.enter_context(open_client(settings, **CLIENT_PROPERTIES[settings.client]))
             for _ in range(3)
         )
-        service = Service(settings, _TOPIC, worker, endpoints)
+        service = Worker(settings, _TOPIC, worker, endpoints)
         board, fed = Scoreboard(), Event()
         with ThreadPoolExecutor() as pool:
             jobs = [pool.submit(service.run, fed), pool.submit(_watch, watcher, settings, fed)]

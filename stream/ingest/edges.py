@@ -8,7 +8,7 @@ import polars as pl
 from stream.ingest.fields import Fields
 from stream.ingest.times import to_seconds
 
-MAX_ID_BYTES = 2048
+MAX_ID_BYTES, MAX_VALUE_BYTES = 2048, 65_536
 
 
 class Rejection(NamedTuple):
@@ -47,15 +47,18 @@ def check(
         f"{name} is missing": untimed & seconds.is_null(),
         f"{name} is neither a finite epoch number nor an ISO 8601 time": seconds.is_null(),
     }
-    for column in fields.quoted:
+    for column in dict.fromkeys([*fields.quoted, *fields.names]):
+        if column == "time":
+            continue
         ids, name = records[column], fields.names[column]
         sizes = (
             ids.str.len_bytes().fill_null(0)
             if ids.dtype == pl.String
             else ids.is_not_null().cast(pl.UInt32)
         )
-        faults[f"{name} is longer than {MAX_ID_BYTES:,} bytes"] = sizes > MAX_ID_BYTES
-        if column in ("src", "dst"):
+        most = MAX_ID_BYTES if column in fields.quoted else MAX_VALUE_BYTES
+        faults[f"{name} is longer than {most:,} bytes"] = sizes > most
+        if column in ("src", "dst", "graph"):
             faults[f"{name} is missing"] = sizes == 0
     reasons: dict[int, str] = {}
     for reason, faulty in reversed(faults.items()):

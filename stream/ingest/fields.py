@@ -13,7 +13,7 @@ from stream.settings import Settings, flag
 EXTRA = "field:"
 """Begins the column name of an attribute or a kept field, so that none clashes with one of ours."""
 
-_ROLES = ("src", "dst", "time", "id", "src_type", "dst_type")
+_ROLES = ("src", "dst", "time", "id", "src_type", "dst_type", "graph")
 _ORIGIN = ("id", "topic", "partition", "offset")
 _RESULTS = ("src", "dst", "time", "score", "p_value", "flagged", *_ORIGIN)
 _SHOWN = 20
@@ -37,17 +37,20 @@ class Fields:
             if (other := columns.setdefault(name, column)) != column:
                 both = f"{fields._option(other)} and {fields._option(column)}"
                 raise SettingsError(f"{both} both name {name!r}")
-        if taken := [name for name in settings.keep if name in _RESULTS]:
+        results = _RESULTS + ("graph",) * bool(settings.graph)
+        if taken := [name for name in settings.keep if name in results]:
             raise SettingsError(f"--keep cannot name {taken[0]!r}, because results have that field")
         if settings.undirected and (settings.bipartite or settings.src_type or settings.dst_type):
             raise SettingsError("--undirected cannot go with ends of different types")
+        if settings.graph and settings.model:
+            raise SettingsError("--model holds one graph's state, so it cannot go with --graph")
         return fields
 
     @property
     def quoted(self) -> list[str]:
         """The columns whose values results and alerts repeat."""
         kept = (EXTRA + name for name in self.settings.keep)
-        return [column for column in ("src", "dst", "id", *kept) if column in self.names]
+        return [column for column in ("src", "dst", "graph", "id", *kept) if column in self.names]
 
     def require(self, seen: Collection[str], where: str, *, optional: Collection[str] = ()) -> None:
         """Stop if one of the fields is not among those seen, unless its column is optional."""

@@ -70,7 +70,7 @@ def _parquet(path: Path, fields: Fields, _: Settings) -> Decoded:
             else kind.is_numeric() or (kind.is_temporal() and column == "time")
         )
         columns[column] = pl.nth(schema.names().index(name))
-        if column == "id" or not as_is:
+        if column in ("id", "graph") or not as_is:
             columns[column] = columns[column].cast(pl.String)
     records = table.select(**columns).with_row_index("row", 1).collect()
     return check(records, fields, rejected=[], skipped=0)

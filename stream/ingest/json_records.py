@@ -1,9 +1,10 @@
 """JSON events, from a topic or from the lines of a file."""
 
+import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import repeat
-from operator import attrgetter, is_
+from operator import attrgetter, is_, length_hint
 from typing import Any
 
 import msgspec
@@ -14,6 +15,11 @@ import pyarrow as pa
 from stream.ingest.edges import Decoded, Rejection, check
 from stream.ingest.fields import Fields
 
+MAX_RECORD_BYTES, MAX_DEPTH = 4 * 2**20, 128
+
+_TEXT = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
+_NESTING = np.zeros(256, np.int8)
+_NESTING[list(b"[{")], _NESTING[list(b"]}")] = 1, -1
 _UNREADABLE = (msgspec.MsgspecError, UnicodeDecodeError, RecursionError, TypeError)
 _TYPES: dict[str, Any] = {"src": str | int, "dst": str | int, "time": float | str | None}
 
@@ -44,6 +50,10 @@ class JsonDecoder:
         events: list[Any] = []
         rejected: list[Rejection] = []
         lost: list[int] = []
+        if excessive := _beyond_limits(values):
+            values = list(values)
+            for row in excessive:
+                values[row] = b""
         pending = map(self._decode, values)
         while len(events) + len(lost) < len(values):
             try:
@@ -52,7 +62,7 @@ class JsonDecoder:
             except _UNREADABLE as error:
                 lost.append(row := len(events) + len(lost))
                 if values[row] is not None:
-                    rejected.append(Rejection(row, _reason(error)))
+                    rejected.append(Rejection(row, excessive.get(row) or str(error)))
         rows = np.delete(np.arange(len(values)), lost)
         columns = {
             column: _column(list(map(attrgetter(slot), events)), numeric=column == "time")
@@ -78,8 +88,20 @@ def objects(values: Iterable[bytes | None]) -> list[dict[str, Any]]:
     return found
 
 
-def _reason(error: Exception) -> str:
-    return "JSON is nested too deeply" if isinstance(error, RecursionError) else str(error)
+def _beyond_limits(values: Sequence[Any]) -> dict[int, str]:
+    """The records that are too large or too deep to be worth parsing, with the reason."""
+    sizes = np.fromiter(map(length_hint, values), np.int64, len(values))
+    large = f"the record is larger than {MAX_RECORD_BYTES:,} bytes"
+    reasons = dict.fromkeys(np.flatnonzero(sizes > MAX_RECORD_BYTES).tolist(), large)
+    # Only a record with that many brackets can be that deep, and few have them.
+    rows = np.flatnonzero((sizes > 2 * MAX_DEPTH) & (sizes <= MAX_RECORD_BYTES))
+    long = list(map(values.__getitem__, rows.tolist()))
+    opened = np.sum([list(map(bytes.count, long, repeat(mark))) for mark in (b"[", b"{")], axis=0)
+    for row in rows[opened > MAX_DEPTH].tolist():
+        bare = np.frombuffer(_TEXT.sub(b"", values[row]), np.uint8)
+        if _NESTING[bare].cumsum(dtype=np.int32).max(initial=0) > MAX_DEPTH:
+            reasons[row] = f"JSON is nested too deeply: more than {MAX_DEPTH} levels"
+    return reasons
 
 
 def _column(values: list[Any], *, numeric: bool) -> pl.Series:
@@ -94,4 +116,5 @@ def _column(values: list[Any], *, numeric: bool) -> pl.Series:
 
 
 def _as_text(value: Any) -> str:
-    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
+    """Spells a number as ``str`` does, so that its text does not depend on its neighbours."""
+    return str(value) if type(value) in (str, int, float) else msgspec.json.encode(value).decode()

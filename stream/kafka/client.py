@@ -9,11 +9,11 @@ A call that times out raises :class:`UnreachableError`, and a refusal :class:`Cl
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import repeat
 from pkgutil import resolve_name
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,7 +23,16 @@ from stream.errors import ClusterError, UnreachableError
 Offsets = dict[int, int]
 """For each partition, the offset of the next record."""
 
+Mark = Literal["first", "end", "written"] | int
+"""A place in a partition: its oldest record, the end of what is committed, the end of all that is
+written, or the first record stamped at or after so many epoch milliseconds."""
+
 MAX_POLL_RECORDS = 20_000
+MAX_MESSAGE_BYTES = 8 * 2**20
+FETCH_BYTES = 16 * 2**20
+# A worker that is silent for a session is taken for dead, which is most of the failover time.
+SESSION_MS, HEARTBEAT_MS, MAX_POLL_INTERVAL_MS = 8000, 1000, 60_000
+TRANSACTION_MS = 60_000
 NO_KEYS: Iterable[None] = repeat(None)
 
 _ADAPTERS = {
@@ -65,6 +74,14 @@ class Description(NamedTuple):
     partitions: list[int]
 
 
+class Note(NamedTuple):
+    """The last record of a transaction, and where it goes."""
+
+    topic: str
+    partition: int
+    value: bytes
+
+
 class Consumer(ABC):
     """Reads partitions of one topic that it is given. It joins no group."""
 
@@ -85,16 +102,20 @@ class Consumer(ABC):
         """Stop fetching these partitions, and fetch all others."""
 
     @abstractmethod
-    def committed(self, partitions: Collection[int]) -> Offsets:
-        """The group's offsets, for those partitions that have one."""
+    def close(self) -> None:
+        """Disconnect."""
+
+
+class Membership(ABC):
+    """A place in a consumer group, which shares out a topic's partitions and moves few of them."""
 
     @abstractmethod
-    def commit(self, offsets: Offsets) -> None:
-        """Store the group's offsets."""
+    def poll(self, timeout_s: float) -> set[int] | None:
+        """Stay in the group. Gives this member's partitions, or nothing until it has joined."""
 
     @abstractmethod
     def close(self) -> None:
-        """Disconnect, committing nothing."""
+        """Leave, so that the others need not wait for the session to end."""
 
 
 class Producer(ABC):
@@ -102,7 +123,12 @@ class Producer(ABC):
 
     @abstractmethod
     def send(
-        self, topic: str, values: Iterable[bytes], keys: Iterable[bytes] | None = None
+        self,
+        topic: str,
+        values: Iterable[bytes],
+        keys: Iterable[bytes] | None = None,
+        *,
+        partition: int | None = None,
     ) -> None:
         """Queue records."""
 
@@ -113,6 +139,18 @@ class Producer(ABC):
     @abstractmethod
     def close(self) -> None:
         """Disconnect, dropping whatever is still queued."""
+
+
+class Transactions(Producer):
+    """Writes records that readers see together or not at all.
+
+    Making one fences every earlier one of its id, and settles what they left open. After any
+    error it is of no more use, and whether its last commit took effect is unknown.
+    """
+
+    @abstractmethod
+    def commit(self, note: Note, topic: str, read: Offsets) -> int:
+        """Commit what was sent, with a note and the group's offsets. Gives the note's offset."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -157,12 +195,37 @@ class Client(ABC):
         """Create a topic with the cluster's default replication, unless it exists."""
 
     @abstractmethod
-    def offsets(self, topic: str, partitions: Collection[int], *, end: bool) -> Offsets:
-        """Where the retained records start, or where the committed ones end."""
+    def delete_topic(self, topic: str) -> None:
+        """Delete a topic, if it exists."""
 
     @abstractmethod
-    def consumer(self, topic: str, group: str) -> Consumer:
-        """A consumer that keeps its offsets under a group's name."""
+    def offsets(self, topic: str, partitions: Collection[int], mark: Mark) -> Offsets:
+        """The offsets at a mark. A partition with no record as late as a time has -1."""
+
+    @abstractmethod
+    def trim(self, topic: str, before: Offsets) -> None:
+        """Delete the records below these offsets."""
+
+    @abstractmethod
+    def members(self, group: str) -> int:
+        """How many members a consumer group has."""
+
+    @abstractmethod
+    def join(self, group: str, topic: str, release: Callable[[set[int]], None]) -> Membership:
+        """Join a group. ``release`` is called, during a poll, before partitions go to another."""
+
+    @abstractmethod
+    def consumer(
+        self, topic: str, *, strict: bool = False, buffer_bytes: int = FETCH_BYTES
+    ) -> Consumer:
+        """A consumer that fetches about so far ahead.
+
+        It passes over deleted records, or if ``strict`` raises :class:`OutOfRangeError`.
+        """
+
+    @abstractmethod
+    def transactions(self, identity: str, group: str, *topics: str) -> Transactions:
+        """The one transactional producer of an identity, which commits a group's offsets."""
 
     @abstractmethod
     def producer(self, *topics: str) -> Producer:

@@ -1,9 +1,11 @@
 """The adapter for confluent-kafka."""
 
 import logging
-from collections.abc import Collection, Iterable, Iterator, Mapping
+import uuid
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
+from functools import partial
 from itertools import compress, repeat
 from operator import itemgetter
 from typing import Any
@@ -21,16 +23,27 @@ from confluent_kafka import (
 from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
 from confluent_kafka.cimpl import NewTopic
 
+from stream.errors import FencedError, OutOfRangeError
 from stream.kafka.client import (
+    FETCH_BYTES,
+    HEARTBEAT_MS,
+    MAX_MESSAGE_BYTES,
+    MAX_POLL_INTERVAL_MS,
     MAX_POLL_RECORDS,
     NO_KEYS,
+    SESSION_MS,
+    TRANSACTION_MS,
     Client,
     Cluster,
     Consumer,
     Description,
+    Mark,
+    Membership,
+    Note,
     Offsets,
     Producer,
     Records,
+    Transactions,
 )
 
 _PASSING = {
@@ -49,6 +62,7 @@ _PASSING = {
     KafkaError.COORDINATOR_NOT_AVAILABLE,
     KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
 }
+_FENCED = {KafkaError._FENCED, KafkaError.PRODUCER_FENCED, KafkaError.INVALID_PRODUCER_EPOCH}
 
 
 @contextmanager
@@ -57,6 +71,10 @@ def _trying(cluster: Cluster, action: str) -> Iterator[None]:
         yield
     except KafkaException as exception:
         error = exception.args[0]
+        if error.code() in _FENCED:
+            raise FencedError from exception
+        if error.code() == KafkaError._AUTO_OFFSET_RESET:
+            raise OutOfRangeError from exception
         passing = error.retriable() or error.code() in _PASSING
         raise cluster.fault(action, error.str(), passing=passing) from exception
 
@@ -87,16 +105,21 @@ def _config(cluster: Cluster, own: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def _consumer(cluster: Cluster, group: str) -> confluent_kafka.Consumer:
-    own = {
-        "group.id": group,
-        "enable.auto.commit": False,
-        "auto.offset.reset": "earliest",
-        "isolation.level": "read_committed",
-        "fetch.queue.backoff.ms": 10,  # the default idles for a second whenever the queue fills
-        "session.timeout.ms": max(cluster.timeout_ms, 4000),  # bounds a commit's wait
-    }
-    return confluent_kafka.Consumer(_config(cluster, own))
+def _consumer(cluster: Cluster, group: str, own: Mapping[str, Any]) -> confluent_kafka.Consumer:
+    """librdkafka wants a group's name even of a consumer that never joins it."""
+    return confluent_kafka.Consumer(
+        _config(cluster, {"group.id": group, "enable.auto.commit": False, **own})
+    )
+
+
+def _at(topic: str, offsets: Offsets) -> list[TopicPartition]:
+    return [TopicPartition(topic, *each) for each in offsets.items()]
+
+
+def _spelled(topic_id: Any) -> str:
+    """A topic's id as kafka-python spells it, so that a service can change its client."""
+    high, low = topic_id.get_most_significant_bits(), topic_id.get_least_significant_bits()
+    return str(uuid.UUID(int=(high % 2**64) << 64 | low % 2**64))
 
 
 class ConfluentClient(Client):
@@ -121,7 +144,7 @@ class ConfluentClient(Client):
             asked = self._admin.describe_topics(TopicCollection([topic]), request_timeout=timeout_s)
             if _failed_with(asked[topic], KafkaError.UNKNOWN_TOPIC_OR_PART):
                 return None
-            return Description(str(asked[topic].result().topic_id), sorted(found.partitions))
+            return Description(_spelled(asked[topic].result().topic_id), sorted(found.partitions))
 
     def create_topic(self, topic: str, config: Mapping[str, str], partitions: int = 1) -> None:
         request = NewTopic(topic, partitions, config=dict(config))
@@ -129,18 +152,49 @@ class ConfluentClient(Client):
         with _trying(self.cluster, f"create the topic {topic}"):
             _failed_with(created[topic], KafkaError.TOPIC_ALREADY_EXISTS)
 
-    def offsets(self, topic: str, partitions: Collection[int], *, end: bool) -> Offsets:
-        where = OffsetSpec.latest() if end else OffsetSpec.earliest()
+    def delete_topic(self, topic: str) -> None:
+        deleted = self._admin.delete_topics([topic], request_timeout=self.cluster.timeout_s)
+        with _trying(self.cluster, f"delete the topic {topic}"):
+            _failed_with(deleted[topic], KafkaError.UNKNOWN_TOPIC_OR_PART)
+
+    def offsets(self, topic: str, partitions: Collection[int], mark: Mark) -> Offsets:
+        if isinstance(mark, int):
+            where = OffsetSpec.for_timestamp(mark)
+        else:
+            where = OffsetSpec.earliest() if mark == "first" else OffsetSpec.latest()
+        isolation = IsolationLevel["READ_UNCOMMITTED" if mark == "written" else "READ_COMMITTED"]
         with _trying(self.cluster, f"list the offsets of {topic}"):
             answers = self._admin.list_offsets(
                 {TopicPartition(topic, number): where for number in partitions},
-                isolation_level=IsolationLevel.READ_COMMITTED,
+                isolation_level=isolation,
                 request_timeout=self.cluster.timeout_s,
             )
             return {each.partition: answer.result().offset for each, answer in answers.items()}
 
-    def consumer(self, topic: str, group: str) -> Consumer:
-        return _Consumer(self.cluster, topic, group)
+    def trim(self, topic: str, before: Offsets) -> None:
+        timeout_s = self.cluster.timeout_s
+        with _trying(self.cluster, f"delete old records of {topic}"):
+            asked = self._admin.delete_records(_at(topic, before), request_timeout=timeout_s)
+            for answer in asked.values():
+                answer.result()
+
+    def members(self, group: str) -> int:
+        timeout_s = self.cluster.timeout_s
+        with _trying(self.cluster, f"describe the group {group}"):
+            asked = self._admin.describe_consumer_groups([group], request_timeout=timeout_s)
+            unknown = _failed_with(asked[group], KafkaError.GROUP_ID_NOT_FOUND)
+            return 0 if unknown else len(asked[group].result().members)
+
+    def join(self, group: str, topic: str, release: Callable[[set[int]], None]) -> Membership:
+        return _Membership(self.cluster, group, topic, release)
+
+    def consumer(
+        self, topic: str, *, strict: bool = False, buffer_bytes: int = FETCH_BYTES
+    ) -> Consumer:
+        return _Consumer(self.cluster, topic, strict, buffer_bytes)
+
+    def transactions(self, identity: str, group: str, *topics: str) -> Transactions:
+        return _Transactions(self.cluster, identity, group)
 
     def producer(self, *topics: str) -> Producer:
         return _Producer(self.cluster)
@@ -150,15 +204,23 @@ class ConfluentClient(Client):
 
 
 class _Consumer(Consumer):
-    def __init__(self, cluster: Cluster, topic: str, group: str) -> None:
+    def __init__(self, cluster: Cluster, topic: str, strict: bool, buffer_bytes: int) -> None:
         self._cluster, self._topic = cluster, topic
-        self._consumer = _consumer(cluster, group)
+        own = {
+            "auto.offset.reset": "error" if strict else "earliest",
+            "isolation.level": "read_committed",
+            "fetch.queue.backoff.ms": 10,  # the default idles for a second whenever the queue fills
+            "fetch.wait.max.ms": 250,  # a resumed partition waits for the fetch in flight
+            "fetch.max.bytes": max(buffer_bytes // 2, 10**6),
+            "queued.max.messages.kbytes": buffer_bytes // 2000 + 1,
+        }
+        self._consumer = _consumer(cluster, "oddedge", own)
         self._positions: Offsets = {}
         self._paused: set[int] = set()
 
     def assign(self, start: Offsets) -> None:
         self.pause(())
-        self._consumer.assign(self._at(start))
+        self._consumer.assign(_at(self._topic, start))
         self._positions = dict(start)
 
     def poll(self, timeout_s: float) -> list[Records]:
@@ -187,23 +249,11 @@ class _Consumer(Consumer):
             self._consumer.resume(self._partitions(self._paused - wanted))
             self._paused = wanted
 
-    def committed(self, partitions: Collection[int]) -> Offsets:
-        with _trying(self._cluster, "give the group's offsets"):
-            timeout_s = self._cluster.timeout_s
-            return _checked(self._consumer.committed(self._partitions(partitions), timeout_s))
-
-    def commit(self, offsets: Offsets) -> None:
-        with _trying(self._cluster, "store the group's offsets"):
-            _checked(self._consumer.commit(offsets=self._at(offsets), asynchronous=False))
-
     def close(self) -> None:
         self._consumer.close()
 
     def _partitions(self, numbers: Iterable[int]) -> list[TopicPartition]:
         return [TopicPartition(self._topic, number) for number in numbers]
-
-    def _at(self, offsets: Offsets) -> list[TopicPartition]:
-        return [TopicPartition(self._topic, *each) for each in offsets.items()]
 
 
 def _records(partition: int, messages: list[Message]) -> Records:
@@ -215,25 +265,74 @@ def _records(partition: int, messages: list[Message]) -> Records:
     )
 
 
+class _Membership(Membership):
+    def __init__(
+        self, cluster: Cluster, group: str, topic: str, release: Callable[[set[int]], None]
+    ) -> None:
+        self._cluster, self._group, self._release = cluster, group, release
+        self._held: set[int] | None = None
+        own = {
+            "partition.assignment.strategy": "cooperative-sticky",
+            "session.timeout.ms": SESSION_MS,
+            "heartbeat.interval.ms": HEARTBEAT_MS,
+            "max.poll.interval.ms": MAX_POLL_INTERVAL_MS,
+        }
+        self._consumer = _consumer(cluster, group, own)
+        self._consumer.subscribe([topic], on_assign=self._gain, on_revoke=self._lose)
+
+    def poll(self, timeout_s: float) -> set[int] | None:
+        with _trying(self._cluster, f"keep this worker in the group {self._group}"):
+            message = self._consumer.poll(timeout_s)
+            if message is not None and (error := message.error()):
+                raise KafkaException(error)
+        return self._held
+
+    def close(self) -> None:
+        self._consumer.close()
+
+    def _gain(self, _: object, partitions: list[TopicPartition]) -> None:
+        self._held = (self._held or set()) | {each.partition for each in partitions}
+
+    def _lose(self, _: object, partitions: list[TopicPartition]) -> None:
+        self._release(lost := {each.partition for each in partitions})
+        self._held = (self._held or set()) - lost
+
+
+def _producer(cluster: Cluster, own: Mapping[str, Any]) -> confluent_kafka.Producer:
+    shared = {
+        "enable.idempotence": True,
+        "partitioner": "murmur2_random",
+        "linger.ms": 10,
+        "message.max.bytes": MAX_MESSAGE_BYTES,
+        "queue.buffering.max.messages": 0,  # no limit: callers flush as they go
+    }
+    return confluent_kafka.Producer(_config(cluster, {**shared, **own}))
+
+
 class _Producer(Producer):
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, own: Mapping[str, Any] | None = None) -> None:
         self._cluster = cluster
         self._failures: list[KafkaError] = []
-        own = {
-            "enable.idempotence": True,
-            "partitioner": "murmur2_random",
-            "linger.ms": 10,
-            "queue.buffering.max.messages": 0,  # no limit: callers flush as they go
+        failures = self._failures
+        reports = {
             "delivery.report.only.error": True,
-            "on_delivery": lambda error, _: self._failures.append(error),
+            "on_delivery": lambda error, _: failures.append(error),
         }
-        self._producer = confluent_kafka.Producer(_config(cluster, own))
+        self._producer = _producer(cluster, own or reports)
 
     def send(
-        self, topic: str, values: Iterable[bytes], keys: Iterable[bytes] | None = None
+        self,
+        topic: str,
+        values: Iterable[bytes],
+        keys: Iterable[bytes] | None = None,
+        *,
+        partition: int | None = None,
     ) -> None:
+        produce: Any = self._producer.produce
+        if partition is not None:
+            produce = partial(produce, partition=partition)
         with _trying(self._cluster, f"take records for {topic}"):
-            list(map(self._producer.produce, repeat(topic), values, keys or NO_KEYS))
+            list(map(produce, repeat(topic), values, keys or NO_KEYS))
 
     def flush(self) -> None:
         with _trying(self._cluster, "take records"):
@@ -244,5 +343,38 @@ class _Producer(Producer):
             raise self._cluster.fault("take records", None, passing=True)
 
     def close(self) -> None:
-        self._producer.purge()
-        self._producer.flush(0)
+        # A fenced producer raises its fatal error from every call.
+        with suppress(KafkaException):
+            self._producer.purge()
+            self._producer.flush(0)
+
+
+class _Transactions(_Producer, Transactions):
+    def __init__(self, cluster: Cluster, identity: str, group: str) -> None:
+        own = {
+            "transactional.id": identity,
+            "transaction.timeout.ms": TRANSACTION_MS,
+            "retry.backoff.ms": 20,  # a transaction that follows another at once is told to retry
+        }
+        super().__init__(cluster, own)
+        # Offsets go under the group's name with no generation: the identity does the fencing.
+        with closing(_consumer(cluster, group, {})) as stranger:
+            self._group = stranger.consumer_group_metadata()
+        with _trying(cluster, "begin transactions"):
+            self._producer.init_transactions(cluster.timeout_s)
+            self._producer.begin_transaction()
+
+    def commit(self, note: Note, topic: str, read: Offsets) -> int:
+        written: list[Any] = []
+        timeout_s = self._cluster.timeout_s
+        with _trying(self._cluster, "commit a transaction"):
+            self._producer.produce(
+                note.topic,
+                note.value,
+                partition=note.partition,
+                on_delivery=lambda _, message: written.append(message.offset()),
+            )
+            self._producer.send_offsets_to_transaction(_at(topic, read), self._group, timeout_s)
+            self._producer.commit_transaction(timeout_s)
+            self._producer.begin_transaction()
+        return int(written[0])

@@ -1,12 +1,16 @@
 """The adapter for kafka-python."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from concurrent.futures import Future
 from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import repeat
 from operator import attrgetter
+from threading import Thread
 from typing import Any
 
 from kafka import (
+    ConsumerRebalanceListener,
     IsolationLevel,
     KafkaAdminClient,
     KafkaConsumer,
@@ -15,38 +19,64 @@ from kafka import (
     TopicPartition,
     errors,
 )
+from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssignor
 from kafka.structs import OffsetAndMetadata
 
+from stream.errors import ClusterError, FencedError, OutOfRangeError
 from stream.kafka.client import (
+    FETCH_BYTES,
+    HEARTBEAT_MS,
+    MAX_MESSAGE_BYTES,
+    MAX_POLL_INTERVAL_MS,
     MAX_POLL_RECORDS,
     NO_KEYS,
+    SESSION_MS,
+    TRANSACTION_MS,
     Client,
     Cluster,
     Consumer,
     Description,
+    Mark,
+    Membership,
+    Note,
     Offsets,
     Producer,
     Records,
+    Transactions,
 )
+
+_FENCED = errors.ProducerFencedError, errors.InvalidProducerEpochError
+_PARTITION_FETCH_BYTES = 2**20
 
 
 @contextmanager
 def _trying(cluster: Cluster, action: str) -> Iterator[None]:
     try:
         yield
+    except errors.OffsetOutOfRangeError as error:
+        raise OutOfRangeError from error
     except errors.KafkaError as error:
+        # Once a producer has failed, its later errors only quote the first.
+        if isinstance(error, _FENCED) or any(kind.__name__ in str(error) for kind in _FENCED):
+            raise FencedError from error
         raise cluster.fault(action, error, passing=error.retriable) from error
 
 
-def _config(cluster: Cluster, **own: Any) -> dict[str, Any]:
-    return {
+def _connect(kind: Any, cluster: Cluster, **own: Any) -> Any:
+    """Each kind of client refuses the properties that only another kind has."""
+    shared = {
         "bootstrap_servers": cluster.bootstrap.split(","),
         "client_id": "oddedge",
         "bootstrap_timeout_ms": cluster.timeout_ms,
         "reconnect_backoff_max_ms": 2000,
-        **own,
+        "allow_auto_create_topics": False,
+        "enable_auto_commit": False,
+        "metrics_enabled": False,
         **cluster.properties,
     }
+    known = {name: value for name, value in shared.items() if name in kind.DEFAULT_CONFIG}
+    with _trying(cluster, "connect"):
+        return kind(**own | known)
 
 
 class KafkaPythonClient(Client):
@@ -54,10 +84,7 @@ class KafkaPythonClient(Client):
 
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(cluster)
-        with _trying(cluster, "connect"):
-            self._admin = KafkaAdminClient(
-                **_config(cluster, request_timeout_ms=cluster.timeout_ms)
-            )
+        self._admin = _connect(KafkaAdminClient, cluster, request_timeout_ms=cluster.timeout_ms)
 
     def describe(self, topic: str) -> Description | None:
         with _trying(self.cluster, f"describe the topic {topic}"):
@@ -66,7 +93,7 @@ class KafkaPythonClient(Client):
             if fault not in (errors.NoError, errors.UnknownTopicOrPartitionError):
                 raise fault()
         partitions = sorted(partition["partition_index"] for partition in found["partitions"])
-        return Description(str(found.get("topic_id")), partitions) if partitions else None
+        return Description(str(found.get("topic_id") or ""), partitions) if partitions else None
 
     def create_topic(self, topic: str, config: Mapping[str, str], partitions: int = 1) -> None:
         with (
@@ -75,17 +102,58 @@ class KafkaPythonClient(Client):
         ):
             self._admin.create_topics({topic: {"num_partitions": partitions, "configs": config}})
 
-    def offsets(self, topic: str, partitions: Collection[int], *, end: bool) -> Offsets:
-        where = OffsetSpec.LATEST if end else OffsetSpec.EARLIEST
+    def delete_topic(self, topic: str) -> None:
+        with (
+            _trying(self.cluster, f"delete the topic {topic}"),
+            suppress(errors.UnknownTopicOrPartitionError),
+        ):
+            self._admin.delete_topics([topic])
+
+    def offsets(self, topic: str, partitions: Collection[int], mark: Mark) -> Offsets:
+        ends = OffsetSpec.EARLIEST if mark == "first" else OffsetSpec.LATEST
+        where = mark if isinstance(mark, int) else ends
+        isolation = IsolationLevel["READ_UNCOMMITTED" if mark == "written" else "READ_COMMITTED"]
         with _trying(self.cluster, f"list the offsets of {topic}"):
             found = self._admin.list_partition_offsets(
                 {TopicPartition(topic, number): where for number in partitions},
-                isolation_level=IsolationLevel.READ_COMMITTED,
+                isolation_level=isolation,
             )
         return {each.partition: answer.offset for each, answer in found.items()}
 
-    def consumer(self, topic: str, group: str) -> Consumer:
-        return _Consumer(self.cluster, topic, group)
+    def trim(self, topic: str, before: Offsets) -> None:
+        with _trying(self.cluster, f"delete old records of {topic}"):
+            self._admin.delete_records(
+                {TopicPartition(topic, number): offset for number, offset in before.items()}
+            )
+
+    def members(self, group: str) -> int:
+        with _trying(self.cluster, f"describe the group {group}"):
+            found = self._admin.describe_groups([group])[group]
+        if found["error"] and errors.GroupIdNotFoundError.__name__ not in found["error"]:
+            raise self.cluster.fault(f"describe the group {group}", found["error"], passing=False)
+        return len(found["members"])
+
+    def join(self, group: str, topic: str, release: Callable[[set[int]], None]) -> Membership:
+        return _Membership(self.cluster, group, topic, release)
+
+    def consumer(
+        self, topic: str, *, strict: bool = False, buffer_bytes: int = FETCH_BYTES
+    ) -> Consumer:
+        # It keeps one fetch for each partition, even a paused one.
+        share = buffer_bytes // max(len(self.partitions(topic)), 1)
+        consumer = _connect(
+            KafkaConsumer,
+            self.cluster,
+            auto_offset_reset="none" if strict else "earliest",
+            isolation_level="read_committed",
+            max_poll_records=MAX_POLL_RECORDS,
+            fetch_max_bytes=buffer_bytes,
+            max_partition_fetch_bytes=min(share, _PARTITION_FETCH_BYTES),
+        )
+        return _Consumer(self.cluster, topic, consumer)
+
+    def transactions(self, identity: str, group: str, *topics: str) -> Transactions:
+        return _Transactions(self.cluster, identity, group, topics)
 
     def producer(self, *topics: str) -> Producer:
         return _Producer(self.cluster, topics)
@@ -95,21 +163,8 @@ class KafkaPythonClient(Client):
 
 
 class _Consumer(Consumer):
-    def __init__(self, cluster: Cluster, topic: str, group: str) -> None:
-        self._cluster, self._topic = cluster, topic
-        with _trying(cluster, "connect"):
-            self._consumer = KafkaConsumer(
-                **_config(
-                    cluster,
-                    group_id=group,
-                    enable_auto_commit=False,
-                    auto_offset_reset="earliest",
-                    isolation_level="read_committed",
-                    allow_auto_create_topics=False,
-                    max_poll_records=MAX_POLL_RECORDS,
-                    metrics_enabled=False,
-                )
-            )
+    def __init__(self, cluster: Cluster, topic: str, consumer: Any) -> None:
+        self._cluster, self._topic, self._consumer = cluster, topic, consumer
         self._positions: Offsets = {}
 
     def assign(self, start: Offsets) -> None:
@@ -141,26 +196,53 @@ class _Consumer(Consumer):
         self._consumer.pause(*wanted - paused)
         self._consumer.resume(*paused - wanted)
 
-    def committed(self, partitions: Collection[int]) -> Offsets:
-        with _trying(self._cluster, "give the group's offsets"):
-            found = {
-                each.partition: self._consumer.committed(each, timeout_ms=self._cluster.timeout_ms)
-                for each in self._partitions(partitions)
-            }
-        return {partition: offset for partition, offset in found.items() if offset is not None}
-
-    def commit(self, offsets: Offsets) -> None:
-        stored = zip(
-            self._partitions(offsets), map(OffsetAndMetadata, offsets.values()), strict=True
-        )
-        with _trying(self._cluster, "store the group's offsets"):
-            self._consumer.commit(dict(stored), timeout_ms=self._cluster.timeout_ms)
-
     def close(self) -> None:
         self._consumer.close(autocommit=False, timeout_ms=1000)
 
     def _partitions(self, numbers: Iterable[int]) -> list[Any]:
         return [TopicPartition(self._topic, number) for number in numbers]
+
+
+class _Membership(Membership, ConsumerRebalanceListener):  # type: ignore[misc]
+    def __init__(
+        self, cluster: Cluster, group: str, topic: str, release: Callable[[set[int]], None]
+    ) -> None:
+        self._cluster, self._group, self._release = cluster, group, release
+        self._joined = False
+        member = self
+
+        class Assignor(CooperativeStickyAssignor):  # type: ignore[misc]
+            """The listener hears nothing of an empty assignment, which is what a standby gets."""
+
+            def on_assignment(self, assignment: Any, generation: int) -> None:
+                super().on_assignment(assignment, generation)
+                member._joined = True
+
+        self._consumer = _connect(
+            KafkaConsumer,
+            cluster,
+            group_id=group,
+            partition_assignment_strategy=[Assignor],
+            session_timeout_ms=SESSION_MS,
+            heartbeat_interval_ms=HEARTBEAT_MS,
+            max_poll_interval_ms=MAX_POLL_INTERVAL_MS,
+        )
+        self._consumer.subscribe([topic], listener=self)
+
+    def poll(self, timeout_s: float) -> set[int] | None:
+        with _trying(self._cluster, f"keep this worker in the group {self._group}"):
+            self._consumer.poll(timeout_s * 1000)
+        return {each.partition for each in self._consumer.assignment()} if self._joined else None
+
+    def close(self) -> None:
+        with suppress(errors.KafkaError):
+            self._consumer.close(autocommit=False, timeout_ms=2000)
+
+    def on_partitions_assigned(self, assigned: Any) -> None:
+        """The next poll reports them."""
+
+    def on_partitions_revoked(self, revoked: Any) -> None:
+        self._release({each.partition for each in revoked})
 
 
 class _AbandoningProducer(KafkaProducer):  # type: ignore[misc]
@@ -172,36 +254,89 @@ class _AbandoningProducer(KafkaProducer):  # type: ignore[misc]
 
 
 class _Producer(Producer):
-    def __init__(self, cluster: Cluster, topics: Iterable[str]) -> None:
+    def __init__(self, cluster: Cluster, topics: Iterable[str], **own: Any) -> None:
         self._cluster = cluster
         self._sent: list[Any] = []
+        self._producer = _connect(
+            _AbandoningProducer,
+            cluster,
+            enable_idempotence=True,
+            batch_size=256 * 1024,
+            linger_ms=10,
+            max_request_size=MAX_MESSAGE_BYTES,
+            max_block_ms=cluster.timeout_ms,
+            **own,
+        )
         with _trying(cluster, "connect"):
-            self._producer = _AbandoningProducer(
-                **_config(
-                    cluster,
-                    enable_idempotence=True,
-                    allow_auto_create_topics=False,
-                    batch_size=256 * 1024,
-                    linger_ms=10,
-                    max_block_ms=cluster.timeout_ms,
-                    metrics_enabled=False,
-                )
-            )
             for topic in topics:
                 self._producer.partitions_for(topic)
 
     def send(
-        self, topic: str, values: Iterable[bytes], keys: Iterable[bytes] | None = None
+        self,
+        topic: str,
+        values: Iterable[bytes],
+        keys: Iterable[bytes] | None = None,
+        *,
+        partition: int | None = None,
     ) -> None:
+        send = partial(self._producer.send, partition=partition)
         with _trying(self._cluster, f"take records for {topic}"):
-            self._sent += map(self._producer.send, repeat(topic), values, keys or NO_KEYS)
+            self._sent += map(send, repeat(topic), values, keys or NO_KEYS)
 
     def flush(self) -> None:
         with _trying(self._cluster, "take records"):
             self._producer.flush(self._cluster.timeout_s)
-        if error := next(filter(None, map(attrgetter("exception"), self._sent)), None):
-            raise self._cluster.fault("take records", error, passing=False)
+            if error := next(filter(None, map(attrgetter("exception"), self._sent)), None):
+                raise error
         self._sent.clear()
 
     def close(self) -> None:
         self._producer.close(timeout=0)
+
+
+class _Transactions(_Producer, Transactions):
+    def __init__(self, cluster: Cluster, identity: str, group: str, topics: Iterable[str]) -> None:
+        super().__init__(
+            cluster,
+            topics,
+            transactional_id=identity,
+            transaction_timeout_ms=TRANSACTION_MS,
+            retry_backoff_ms=20,  # a transaction that follows another at once is told to retry
+        )
+        self._group = group
+        try:
+            with _trying(cluster, "begin transactions"):
+                self._producer.init_transactions()
+                self._producer.begin_transaction()
+        except ClusterError:
+            self.close()
+            raise
+
+    def commit(self, note: Note, topic: str, read: Offsets) -> int:
+        self.send(note.topic, [note.value], partition=note.partition)
+        written = self._sent[-1]
+        offsets = {TopicPartition(topic, each): OffsetAndMetadata(at) for each, at in read.items()}
+        with _trying(self._cluster, "commit a transaction"):
+            # Offsets go under the group's name with no generation: the identity does the fencing.
+            self._bounded(partial(self._producer.send_offsets_to_transaction, offsets, self._group))
+            self.flush()
+            self._bounded(self._producer.commit_transaction)
+            self._producer.begin_transaction()
+        return int(written.value.offset)
+
+    def _bounded(self, call: Callable[[], None]) -> None:
+        """These calls take no timeout, and wait for ever if Kafka has gone."""
+        outcome: Future[None] = Future()
+
+        def attempt() -> None:
+            try:
+                call()
+                outcome.set_result(None)
+            except Exception as error:
+                outcome.set_exception(error)
+
+        Thread(target=attempt, name="commit", daemon=True).start()
+        try:
+            outcome.result(self._cluster.timeout_s)
+        except TimeoutError:
+            raise errors.KafkaTimeoutError from None

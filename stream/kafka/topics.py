@@ -2,14 +2,17 @@
 
 import logging
 import time
+from collections.abc import Callable, Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Self
 
-from stream.errors import InputError
-from stream.kafka.client import Client, Description
+from stream.errors import ClusterError, InputError, SettingsError
+from stream.kafka.client import MAX_MESSAGE_BYTES, Client, Description
 
 _log = logging.getLogger(__name__)
-_DAY_MS = 86_400_000
+DAY_S = 86_400
+_POLL_S = 0.05
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,36 +20,99 @@ class Topic:
     """A topic's name, and how long it keeps records if oddedge is the one to create it."""
 
     name: str
-    retention_days: int
+    retention_s: float | None
+    internal: bool = False
 
-    def ensure(self, client: Client) -> None:
-        """Create it with one partition if it is missing. One that exists is left as it is."""
-        if client.partitions(self.name):
-            return
-        client.create_topic(self.name, {"retention.ms": str(self.retention_days * _DAY_MS)})
-        # Brokers hear of a new topic a moment after the controller has agreed to it.
+    def ensure(self, client: Client, partitions: int = 1) -> Description:
+        """Create it if it is missing. One that exists is left as it is."""
+        if not client.describe(self.name):
+            config = {
+                "retention.ms": str(round(self.retention_s * 1000) if self.retention_s else -1)
+            }
+            if self.internal:  # recovery must not depend on the cluster's defaults
+                config |= {
+                    "cleanup.policy": "delete",
+                    "retention.bytes": "-1",
+                    "max.message.bytes": str(MAX_MESSAGE_BYTES),
+                }
+            client.create_topic(self.name, config, partitions)
+            self._await(client, "create", lambda: self._is_served(client))
+            _log.info("Created the topic %s", self.name)
+        found = existing(client, self.name, "It was deleted as soon as it was made")
+        if len(found.partitions) < partitions:
+            raise SettingsError(
+                f"the topic {self.name} needs {partitions} partitions, but has "
+                f"{len(found.partitions)}. Add to them, or delete it"
+            )
+        return found
+
+    def delete(self, client: Client) -> None:
+        """Delete it, if it exists."""
+        client.delete_topic(self.name)
+        self._await(client, "delete", lambda: not client.describe(self.name))
+
+    def _is_served(self, client: Client) -> bool:
+        try:
+            partitions = client.partitions(self.name)
+            return bool(partitions and client.offsets(self.name, partitions, "end"))
+        except ClusterError:
+            return False
+
+    def _await(self, client: Client, action: str, done: Callable[[], bool]) -> None:
+        """Brokers hear of a change a moment after the controller has agreed to it."""
         deadline = time.monotonic() + client.cluster.timeout_s
-        while not client.partitions(self.name):
+        while not done():
             if time.monotonic() > deadline:
-                raise client.cluster.fault(f"create the topic {self.name}", None, passing=True)
-            time.sleep(0.05)
-        _log.info("Created the topic %s, with %d-day retention", self.name, self.retention_days)
+                raise client.cluster.fault(f"{action} the topic {self.name}", None, passing=True)
+            time.sleep(_POLL_S)
 
 
 @dataclass(frozen=True, slots=True)
 class OwnTopics:
-    """The output topics of the service with a given ``--name``."""
+    """The topics of the service with a given ``--name``: three outputs, and three of its own."""
 
     alerts: Topic
     rejected: Topic
     scores: Topic
+    owners: Topic
+    journal: Topic
+    graphs: Topic
 
     @classmethod
-    def of(cls, name: str) -> Self:
+    def of(cls, name: str, max_age_s: float | None = None) -> Self:
         """Name the topics."""
         return cls(
-            Topic(f"{name}.alerts", 30), Topic(f"{name}.rejected", 7), Topic(f"{name}.scores", 1)
+            Topic(f"{name}.alerts", 30 * DAY_S),
+            Topic(f"{name}.rejected", 7 * DAY_S),
+            Topic(f"{name}.scores", DAY_S),
+            Topic(f"{name}.owners", None, internal=True),
+            Topic(f"{name}.journal", None, internal=True),
+            Topic(f"{name}.graphs", min(7 * DAY_S, max_age_s or 7 * DAY_S), internal=True),
         )
+
+    def __iter__(self) -> Iterator[Topic]:
+        return (getattr(self, name) for name in self.__slots__)
+
+
+def read_back(
+    client: Client, topic: str, partition: int, start: int = 0
+) -> Iterator[tuple[int, bytes]]:
+    """The offsets and values of a partition's committed records, from an offset to its end."""
+    start = max(start, client.offsets(topic, [partition], "first")[partition])
+    end = client.offsets(topic, [partition], "end")[partition]
+    if start >= end:
+        return
+    with closing(client.consumer(topic)) as consumer:
+        consumer.assign({partition: start})
+        moved_at = time.monotonic()
+        while start < end:
+            for records in consumer.poll(_POLL_S):
+                values = (value or b"" for value in records.values)
+                yield from zip(records.offsets.tolist(), values, strict=True)
+            if (position := consumer.positions()[partition]) > start:
+                start, moved_at = position, time.monotonic()
+            elif time.monotonic() - moved_at > client.cluster.timeout_s:
+                raise client.cluster.fault(f"read {topic}", None, passing=True)
 
 
 def existing(client: Client, topic: str, advice: str) -> Description:

@@ -22,9 +22,9 @@ def follow(client: Client, name: str, stop: Event, *, until_end: bool) -> Iterat
     partitions = existing(
         client, topic, "`oddedge run` creates it; check that --name is the same for both"
     ).partitions
-    end = client.offsets(topic, partitions, end=True)
-    with closing(client.consumer(topic, name)) as consumer:
-        consumer.assign(client.offsets(topic, partitions, end=False))
+    end = client.offsets(topic, partitions, "end")
+    with closing(client.consumer(topic)) as consumer:
+        consumer.assign(client.offsets(topic, partitions, "first"))
         while not stop.is_set():
             if until_end and all(at >= end[number] for number, at in consumer.positions().items()):
                 return
@@ -39,9 +39,7 @@ def follow(client: Client, name: str, stop: Event, *, until_end: bool) -> Iterat
 def describe(alert: Alert) -> str:
     """An alert as a line and its main reasons, with any control character spelled out."""
     summary = f"into {alert.merged_into}" if alert.merged_into else alert.summary
-    lines = [
-        f"{_utc(alert.last_time)}  {alert.status:7}  {alert.severity:8}  {alert.id}  {summary}"
-    ]
+    lines = [f"{utc(alert.last_time)}  {alert.status:7}  {alert.severity:8}  {alert.id}  {summary}"]
     lines += (
         f"    {reason.text}" for reason in alert.reasons[:_REASONS_SHOWN] if not alert.merged_into
     )
@@ -50,7 +48,8 @@ def describe(alert: Alert) -> str:
     )
 
 
-def _utc(seconds: float) -> str:
+def utc(seconds: float) -> str:
+    """A time as people read it."""
     try:
         return f"{datetime(1970, 1, 1) + timedelta(seconds=seconds):%Y-%m-%d %H:%M:%S}Z"
     except OverflowError:

@@ -15,6 +15,7 @@ def scored(fields: Fields, edges: pl.DataFrame, results: Results) -> pl.DataFram
         pl.Series("score", results.score),
         pl.Series("p_value", results.p_value),
         pl.Series("flagged", results.flagged),
+        *["graph"] * ("graph" in fields.names),
         *fields.tags(edges),
     )
 

@@ -8,7 +8,7 @@ import polars as pl
 
 from stream.errors import ClusterError
 from stream.ingest.fields import EXTRA, Fields
-from stream.kafka.topics import Topic
+from stream.kafka.topics import DAY_S, Topic
 from stream.runtime.outputs import json_records
 from stream.runtime.score_file import read_in_time_order
 from stream.runtime.setup import open_client
@@ -16,7 +16,7 @@ from stream.settings import Settings
 
 _log = logging.getLogger(__name__)
 _CHUNK_EDGES = 50_000
-_RETENTION_DAYS = 7
+_RETENTION_S = 7 * DAY_S
 _WHOLE = r"-?(0|[1-9][0-9]{0,14})"
 
 
@@ -26,7 +26,7 @@ def publish(settings: Settings, source: Path, topic: str) -> None:
     edges = read_in_time_order(source, settings).drop("row")
     edges = edges.with_columns(_typed(edges[name]) for name in names if name.startswith(EXTRA))
     with open_client(settings) as client:
-        Topic(topic, _RETENTION_DAYS).ensure(client)
+        Topic(topic, _RETENTION_S).ensure(client)
         with closing(client.producer(topic)) as producer:
             for start in range(0, len(edges), _CHUNK_EDGES):
                 chunk = edges.slice(start, _CHUNK_EDGES)

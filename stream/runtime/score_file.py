@@ -14,8 +14,9 @@ from stream.errors import SettingsError
 from stream.ingest import files
 from stream.ingest.fields import Fields
 from stream.runtime.drafts import replacing, require_distinct
+from stream.runtime.graphs import Graphs, slots_of
 from stream.runtime.outputs import scored
-from stream.runtime.setup import build_pipeline, detector_options
+from stream.runtime.setup import build_pipeline, detector_options, limits
 from stream.settings import Settings
 
 _log = logging.getLogger(__name__)
@@ -34,8 +35,12 @@ def score_file(settings: Settings, source: Path, out: Path, alerts_out: Path | N
         draft = stack.enter_context(replacing(out))
         alerts_draft = stack.enter_context(replacing(alerts_out)) if alerts_out else None
         edges = read_in_time_order(source, settings)
-        pipeline = build_pipeline(settings)
-        rows, alerts = score_edges(pipeline, Fields.of(settings), edges)
+        if settings.graph:
+            rows, alerts, warmup = _score_graphs(settings, edges)
+        else:
+            pipeline = build_pipeline(settings)
+            rows, alerts = score_edges(pipeline, Fields.of(settings), edges)
+            warmup = pipeline.status().warmup
         write(rows if edges["row"].is_sorted() else rows[edges["row"].arg_sort()], draft)
         if alerts_draft:
             alerts_draft.write_bytes(msgspec.json.Encoder().encode_lines(alerts))
@@ -47,7 +52,7 @@ def score_file(settings: Settings, source: Path, out: Path, alerts_out: Path | N
         f"{rows['flagged'].sum():,}",
         f"{sum(alert.status == 'opened' for alert in alerts):,}",
     )
-    if (warmup := pipeline.status().warmup) < 1:
+    if warmup < 1:
         _log.warning(
             "The file ended %d%% of the way through warm-up, so no edge could be flagged",
             100 * warmup,
@@ -66,6 +71,22 @@ def score_edges(
         parts.append(scored(fields, chunk, results))
         alerts += results.alerts
     return pl.concat(parts), alerts + pipeline.close_incidents()
+
+
+def _score_graphs(
+    settings: Settings, edges: pl.DataFrame
+) -> tuple[pl.DataFrame, list[Alert], float]:
+    """Score slot by slot, as the service's workers would. Also gives the furthest warm-up."""
+    parts: list[pl.DataFrame] = []
+    alerts: list[Alert] = []
+    warmup, slots = 0.0, slots_of(edges["graph"], settings)
+    for slot in range(1, 1 + settings.graph_slots):
+        graphs, own = Graphs(settings, limits(settings)), edges.filter(slots == slot)
+        results = graphs.process(own)
+        parts.append(scored(Fields.of(settings), own, results))
+        alerts += results.alerts + graphs.close_incidents()
+        warmup = max(warmup, graphs.totals().warmup)
+    return pl.concat(parts)[slots.argsort(kind="stable").argsort()], alerts, warmup
 
 
 def read_in_time_order(source: Path, settings: Settings) -> pl.DataFrame:

@@ -3,15 +3,20 @@
 import atexit
 import gc
 from contextlib import closing
+from functools import cache
+from pkgutil import resolve_name
 from typing import Any
 
 from detectors import registry
 from detectors.contract import Options
 from detectors.limits import Limits
 from detectors.pipeline import Pipeline
+from stream.errors import SettingsError
 from stream.kafka.client import Client, Cluster, connect
 from stream.runtime import models
 from stream.settings import Settings, size_bytes, span_s
+
+LEAST_GRAPH_BYTES = 1_250_000
 
 _MOST_BUFFER_BYTES = 256 * 10**6
 _AGE_IN_MEMORY = 0.95  # the rest is the time in which old checkpoints are replaced
@@ -32,28 +37,46 @@ def buffer_bytes(settings: Settings) -> int:
 
 
 def limits(settings: Settings) -> Limits:
-    """The detector's part of the bounds, which is the same for a file as for a topic."""
+    """The detector's part of the bounds, which is the same for a file as for a topic.
+
+    With a graph field it is one slot's part, since one worker may come to own every slot.
+    """
+    slots = settings.graph_slots if settings.graph else 1
+    memory_bytes = (size_bytes(settings.memory) - buffer_bytes(settings)) // slots
+    if memory_bytes < LEAST_GRAPH_BYTES:
+        raise SettingsError(f"--memory {settings.memory} is too little for --graph-slots {slots}")
     return Limits(
-        memory_bytes=size_bytes(settings.memory) - buffer_bytes(settings),
+        memory_bytes=memory_bytes,
         max_age_s=span_s(settings.max_age) * _AGE_IN_MEMORY if settings.max_age else None,
         incidents_per_day=settings.incidents_per_day,
     )
 
 
+def new_pipeline(settings: Settings, bounds: Limits, graph: str | None = None) -> Pipeline:
+    """A pipeline that has seen nothing. The first takes seconds, so check all else before it."""
+    _load(settings.detector)
+    detector = registry.create(settings.detector, detector_options(settings))
+    return Pipeline(detector, limits=bounds, graph=graph)
+
+
 def build_pipeline(settings: Settings) -> Pipeline:
-    """Load the detector. This takes seconds, so make every other check first."""
+    """The pipeline for one graph, starting from ``--model`` if there is one."""
+    pipeline = new_pipeline(settings, limits(settings))
+    if settings.model:
+        models.restore(pipeline, settings, settings.model)
+    return pipeline
+
+
+@cache
+def _load(detector: str) -> None:
     # torch leaves so many objects that a full collection takes a fifth of a second.
     gc.disable()
     try:
-        detector = registry.create(settings.detector, detector_options(settings))
+        resolve_name(registry.CATALOGUE[detector].target)
     finally:
         gc.freeze()
         gc.enable()
         atexit.register(gc.unfreeze)  # or torch's extensions report leaks
-    pipeline = Pipeline(detector, limits=limits(settings))
-    if settings.model:
-        models.restore(pipeline, settings, settings.model)
-    return pipeline
 
 
 def open_client(settings: Settings, **properties: Any) -> closing[Client]:

@@ -1,7 +1,10 @@
 """The service's Prometheus metrics. No label holds a node id, so the series are few and fixed."""
 
 import math
+import time
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from threading import Lock
 from typing import get_args
 
 import numpy as np
@@ -10,9 +13,9 @@ from prometheus_client.core import HistogramMetricFamily
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
-from detectors.alerts.alert import AlertStatus
+from detectors.alerts.alert import Alert, AlertStatus
 from detectors.compiled import Doubles
-from detectors.pipeline import Pipeline, Results
+from detectors.pipeline import Results
 
 _SCORES = (-10, -3, -1, -0.3, 0, 0.3, 1, 3, 10, 30, 100, 1e3, 1e4, 1e6, 1e8)
 _P_VALUES = (1e-6, 1e-5, 1e-4, 0.001, 0.01, 0.05, 0.1, 0.25, 0.5, 0.75)
@@ -41,8 +44,36 @@ class ColumnHistogram(Collector):
         yield HistogramMetricFamily(self._name, self._meaning, list(buckets), total)
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Totals:
+    """How a slot's graphs stand. The last five are counts since the state began."""
+
+    graphs: int = 0
+    nodes: int = 0
+    memory_bytes: int = 0
+    open_incidents: int = 0
+    warmup: float = 0.0
+    loss: float = math.nan
+    event_time_s: float = -math.inf
+    snapshots: int = 0
+    evicted: int = 0
+    expired: int = 0
+    late: int = 0
+    graphs_evicted: int = 0
+
+
+@dataclass(slots=True)
+class Tally:
+    """What a transaction holds, which is counted only once it has committed."""
+
+    results: list[tuple[Results, Doubles]] = field(default_factory=list)
+    alerts: list[Alert] = field(default_factory=list)
+    skipped: int = 0
+    rejected: int = 0
+
+
 class Metrics:
-    """Every metric, in a registry of its own."""
+    """Every metric, in a registry of its own. Gauges add up the slots that this worker owns."""
 
     def __init__(self, registry: CollectorRegistry) -> None:
         def counter(name: str, meaning: str, **label: Sequence[str]) -> Counter:
@@ -52,10 +83,8 @@ class Metrics:
                     metric.labels(value)
             return metric
 
-        def gauge(name: str, meaning: str, start: float = 0) -> Gauge:
-            metric = Gauge(f"oddedge_{name}", meaning, registry=registry)
-            metric.set(start)
-            return metric
+        def gauge(name: str, meaning: str) -> Gauge:
+            return Gauge(f"oddedge_{name}", meaning, registry=registry)
 
         def histogram(name: str, meaning: str, bounds: Sequence[float]) -> ColumnHistogram:
             return ColumnHistogram(f"oddedge_{name}", meaning, bounds, registry)
@@ -64,43 +93,92 @@ class Metrics:
         outcomes = ("scored", "skipped", "rejected")
         self._events = counter("events", "Records read, by outcome", outcome=outcomes)
         self._flagged = counter("flagged_edges", "Edges flagged")
-        self.alerts = counter("alerts", "Alerts published, by status", status=get_args(AlertStatus))
-        self._snapshots = counter("snapshots", "Snapshots closed")
+        self._alerts = counter(
+            "alerts", "Alerts published, by status", status=get_args(AlertStatus)
+        )
+        self._counts = {
+            "snapshots": counter("snapshots", "Snapshots closed"),
+            "late": counter("late_events", "Edges scored well behind the event clock"),
+            "evicted": counter("evicted_entries", "Nodes and pairs dropped at the memory limit"),
+            "expired": counter("expired_entries", "Nodes and pairs erased for their age"),
+            "graphs_evicted": counter("evicted_graphs", "Graphs dropped at the memory limit"),
+        }
+        self.lost = counter("lost_records", "Offsets that Kafka deleted before they were read")
+        self.checkpoints = counter("checkpoints", "Checkpoints", outcome=("stored", "failed"))
+        self.recoveries = counter(
+            "recoveries", "Times that a fault sent the worker back to restore"
+        )
         self._score = histogram("score", "The detector's own scores", _SCORES)
         self._p_value = histogram("p_value", "Calibrated scores", _P_VALUES)
         self._latency = histogram(
             "latency_seconds", "From a record's Kafka timestamp to its score", _SECONDS
         )
-        self.consumer_lag = gauge("consumer_lag_records", "Offsets of the input not yet scored")
-        self._event_time_lag = gauge(
-            "event_time_lag_seconds", "The wall clock less the latest event time", math.nan
+        self.memory_limit = gauge("memory_limit_bytes", "The --memory setting")
+        self.checkpoint_bytes = gauge("checkpoint_bytes", "The latest checkpoint's size")
+        self.checkpoint_pause = gauge(
+            "checkpoint_pause_seconds", "How long the latest checkpoint paused scoring"
         )
-        self._incidents = gauge("open_incidents", "Incidents now open")
-        self._nodes = gauge("nodes", "Nodes held")
-        self._warmup = gauge("warmup_ratio", "From 0 to 1; nothing is flagged below 1")
-        self._loss = gauge("training_loss", "The latest training loss", math.nan)
-        self._snapshots_counted = 0
+        self.restore = gauge("restore_seconds", "How long the latest restore took, before replay")
+        self.replay = gauge("replay_seconds", "How long the latest replay took")
+        self._lock = Lock()
+        self._totals: dict[int, Totals] = {}
+        self._reading: dict[int, tuple[int, int]] = {}
 
-    def count(self, outcome: str, records: int) -> None:
-        """Count records as scored, skipped or rejected."""
-        self._events.labels(outcome).inc(records)
+        def each(name: str) -> list[float]:
+            return [getattr(totals, name) for totals in self._totals.copy().values()]
 
-    def observe(self, results: Results, latency_s: Doubles) -> None:
-        """Count scored edges."""
-        self.count("scored", len(results.score))
-        self._flagged.inc(int(results.flagged.sum()))
-        self._score.observe(results.score)
-        self._p_value.observe(results.p_value)
-        self._latency.observe(latency_s[~np.isnan(latency_s)].clip(min=0))
+        def reading(index: int) -> int:
+            return sum(pair[index] for pair in self._reading.copy().values())
 
-    def refresh(self, pipeline: Pipeline, now_s: float) -> None:
-        """Copy the pipeline's state into the gauges."""
-        status = pipeline.status()
-        self._snapshots.inc(status.snapshots - self._snapshots_counted)
-        self._snapshots_counted = status.snapshots
-        self._incidents.set(pipeline.open_incidents)
-        self._nodes.set(status.nodes)
-        self._warmup.set(status.warmup)
-        self._loss.set(status.loss)
-        if (event_time_s := pipeline.event_time_s) is not None:
-            self._event_time_lag.set(now_s - event_time_s)
+        def event_time_lag() -> float:
+            latest = max(each("event_time_s"), default=-math.inf)
+            return time.time() - latest if latest > -math.inf else math.nan
+
+        for name, meaning, value in (
+            ("slots", "Slots owned; 0 on a standby", lambda: len(self._totals)),
+            ("graphs", "Graphs held", lambda: sum(each("graphs"))),
+            ("nodes", "Nodes held", lambda: sum(each("nodes"))),
+            ("open_incidents", "Incidents now open", lambda: sum(each("open_incidents"))),
+            ("state_bytes", "Memory that the state takes", lambda: sum(each("memory_bytes"))),
+            ("buffer_bytes", "Memory that edges waiting their turn take", lambda: reading(1)),
+            ("consumer_lag_records", "Offsets not yet committed", lambda: reading(0)),
+            ("event_time_lag_seconds", "The wall clock less the latest event time", event_time_lag),
+            ("warmup_ratio", "Nothing is flagged below 1", lambda: max([0, *each("warmup")])),
+            ("training_loss", "The latest training loss", lambda: mean_known(each("loss"))),
+        ):
+            gauge(name, meaning).set_function(value)
+
+    def count(self, tally: Tally) -> None:
+        """Count what a transaction has committed."""
+        with self._lock:
+            for results, latency_s in tally.results:
+                self._flagged.inc(int(results.flagged.sum()))
+                self._score.observe(results.score)
+                self._p_value.observe(results.p_value)
+                self._latency.observe(latency_s[~np.isnan(latency_s)].clip(min=0))
+        for alert in tally.alerts:
+            self._alerts.labels(alert.status).inc()
+        self._events.labels("scored").inc(sum(len(each.score) for each, _ in tally.results))
+        self._events.labels("skipped").inc(tally.skipped)
+        self._events.labels("rejected").inc(tally.rejected)
+
+    def show(self, slot: int, totals: Totals) -> None:
+        """Take a slot's totals. What its first ones count was done before this worker had it."""
+        before, self._totals[slot] = self._totals.get(slot, totals), totals
+        for name, counter in self._counts.items():
+            counter.inc(max(getattr(totals, name) - getattr(before, name), 0))
+
+    def show_reading(self, slot: int, *, lag: int, buffer_bytes: int) -> None:
+        """Take how far behind a slot is, and how much it holds."""
+        self._reading[slot] = lag, buffer_bytes
+
+    def forget(self, slot: int) -> None:
+        """A slot has gone from this worker."""
+        self._totals.pop(slot, None)
+        self._reading.pop(slot, None)
+
+
+def mean_known(values: Sequence[float]) -> float:
+    """The mean of those values that are not NaN."""
+    known = [value for value in values if not math.isnan(value)]
+    return sum(known) / len(known) if known else math.nan

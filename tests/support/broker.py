@@ -1,6 +1,7 @@
 """One Apache Kafka node on loopback. Run as a module, it serves 127.0.0.1:9092 until Ctrl-C."""
 
 import hashlib
+import os
 import shutil
 import signal
 import socket
@@ -8,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 POM = Path(__file__).parent / "kafka" / "pom.xml"
@@ -63,14 +65,20 @@ class Broker:
             "-cp",
             f"{jars()}/*",
         ]
+        # A second listener names a port that a test may carry to it, and cut.
+        self.wire_ports = free_port(), free_port()
+        far, near = (f"WIRE://127.0.0.1:{port}" for port in self.wire_ports)
         controller = f"127.0.0.1:{free_port()}"
         properties = {
             "process.roles": "broker,controller",
             "node.id": 1,
             "controller.quorum.voters": f"1@{controller}",
             "controller.listener.names": "CONTROLLER",
-            "listeners": f"PLAINTEXT://{self.address},CONTROLLER://{controller}",
-            "advertised.listeners": f"PLAINTEXT://{self.address}",
+            "listeners": f"PLAINTEXT://{self.address},{near},CONTROLLER://{controller}",
+            "advertised.listeners": f"PLAINTEXT://{self.address},{far}",
+            "listener.security.protocol.map": ",".join(
+                f"{name}:PLAINTEXT" for name in ("PLAINTEXT", "WIRE", "CONTROLLER")
+            ),
             "log.dirs": Path(folder, "data"),
             "group.initial.rebalance.delay.ms": 0,
             "offsets.topic.num.partitions": 1,
@@ -112,6 +120,16 @@ class Broker:
 
     def __exit__(self, *_):
         self.stop()
+
+
+@contextmanager
+def serving(folder):
+    """The address of the broker in TEST_KAFKA_BOOTSTRAP, or else of one that runs meanwhile."""
+    if named := os.environ.get("TEST_KAFKA_BOOTSTRAP"):
+        yield named
+        return
+    with Broker(folder) as broker:
+        yield broker.address
 
 
 if __name__ == "__main__":

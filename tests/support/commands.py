@@ -8,6 +8,7 @@ import time
 import urllib.error
 import urllib.request
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 
 from prometheus_client.parser import text_string_to_metric_families
@@ -24,8 +25,9 @@ def oddedge(*arguments, ok=True, **options):
 
 
 def failure(*arguments, **options):
-    """The one line that a failing command prints."""
-    (line,) = oddedge(*arguments, ok=False, **options).stderr.splitlines()
+    """The one line that a failing command prints, beside any log of its progress."""
+    lines = oddedge(*arguments, ok=False, **options).stderr.splitlines()
+    (line,) = (line for line in lines if not re.match(r"[\d :-]+ (INFO|WARNING) ", line))
     return line
 
 
@@ -48,12 +50,32 @@ def get(url):
 class Running:
     def __init__(self, process, log):
         self.process, self._log = process, log
-        self.url = until(lambda: re.search(r"(http://\S+)/metrics", self.log()))[1]
+
+    @cached_property
+    def url(self):
+        return self.says(r"(http://\S+)/metrics")[1]
 
     def log(self):
         text = self._log.read_text()
         assert self.process.poll() in (None, 0), text
+        assert "Traceback" not in text, text
         return text
+
+    def says(self, pattern):
+        return self.until(lambda: re.search(pattern, self.log()))
+
+    def until(self, condition):
+        try:
+            return until(lambda: self.log() is not None and condition())
+        except AssertionError as error:
+            raise AssertionError(f"{error}\n{self._log.read_text()}") from None
+
+    def is_ready(self):
+        return get(f"{self.url}/readyz")[0] == 200
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
 
     def metric(self, name, **labels):
         families = text_string_to_metric_families(get(f"{self.url}/metrics")[1])
@@ -63,7 +85,7 @@ class Running:
         )
 
     def wait_for(self, records):
-        until(lambda: self.log() and self.metric("oddedge_events_total") >= records)
+        self.until(lambda: self.metric("oddedge_events_total") >= records)
 
     def failure(self):
         """Wait for it to stop by itself, and give its last line."""
@@ -77,10 +99,10 @@ class Running:
 
 
 @contextmanager
-def service(*arguments):
+def service(*arguments, **options):
     with tempfile.NamedTemporaryFile() as log:
         command = [ODDEDGE, "run", "--http", "127.0.0.1:0", *map(str, arguments)]
-        with subprocess.Popen(command, stdout=log, stderr=log) as process:
+        with subprocess.Popen(command, stdout=log, stderr=log, **options) as process:
             try:
                 yield Running(process, Path(log.name))
             finally:

@@ -7,6 +7,7 @@ import polars as pl
 
 from detectors import EdgeBatch
 from stream.demo.traffic import Network
+from stream.runtime.outputs import json_records
 
 START = 1_700_000_000
 
@@ -22,6 +23,16 @@ def traffic(ordinary=20_000, incidents=3, seed=0):
         ]
     edges = pl.concat(parts)
     return edges.with_columns(time=START + np.arange(len(edges)) / 10)
+
+
+def records(edges, bad_every=997):
+    """Edges as keyed JSON records, with a broken one or a tombstone after every so many."""
+    values = json_records(edges.drop("id"))
+    keys = edges["src"].cast(pl.Binary).to_list()
+    for row in range(len(values), 0, -bad_every):
+        values.insert(row, b"{" if row % 3 else None)
+        keys.insert(row, b"%d" % row)
+    return values, keys
 
 
 def batch(edges):

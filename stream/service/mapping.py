@@ -8,7 +8,7 @@ from stream.errors import InputError
 from stream.ingest.fields import Fields
 from stream.ingest.json_records import objects
 from stream.kafka.client import Consumer, Offsets
-from stream.runtime.reader import POLL_S, Intake
+from stream.service.reader import POLL_S, Intake
 from stream.settings import Settings
 
 _log = logging.getLogger(__name__)
@@ -30,12 +30,20 @@ class MappingCheck:
 
     @property
     def in_doubt(self) -> bool:
-        """Whether the few events so far all lack a field. Their offsets should not be committed."""
+        """Whether the few events so far all lack a field, so that nothing should be committed."""
         try:
-            self._require(self._rejected, least=1)
+            self.decide()
         except InputError:
             return True
         return False
+
+    def decide(self) -> None:
+        """Judge by the few events so far, because the service cannot wait for more."""
+        self._require(self._rejected, least=1)
+
+    def trust(self) -> None:
+        """Check no more."""
+        self._trusted, self._rejected = True, []
 
     def sample(self, consumer: Consumer, first: Offsets, end: Offsets) -> None:
         """Judge by the oldest and the newest records that the topic holds."""
@@ -59,10 +67,10 @@ class MappingCheck:
     def watch(self, intake: Intake) -> None:
         """Judge by what arrives, on a topic that had too little to sample."""
         if not self._trusted and intake.edges is None:
-            self._rejected += objects(reject.value for reject in intake.rejected)
+            self._rejected += objects(stray.value for stray in intake.strays)
             self._require(self._rejected, least=_TELLING_LATER)
         if intake.edges is not None or len(self._rejected) >= _TELLING_LATER:
-            self._trusted, self._rejected = True, []
+            self.trust()
 
     def _require(self, events: list[dict[str, Any]], *, least: int) -> None:
         if len(events) >= least:

@@ -1,0 +1,1 @@
+"""What recovery rests on: state files, their store, the journal and the binding."""

@@ -1,0 +1,159 @@
+"""What a service's name is bound to: its input, its state store, and a few settings.
+
+The binding is in Kafka, in the owners topic, where every worker of that name must find it.
+"""
+
+import time
+import uuid
+from collections.abc import Mapping
+from contextlib import closing
+from typing import Any, Self
+
+import msgspec
+
+from stream.checkpoint.files import FORMAT, require_known
+from stream.checkpoint.store import Store
+from stream.errors import SettingsError, StateError
+from stream.kafka.client import Client, Offsets
+from stream.kafka.topics import OwnTopics, read_back
+from stream.settings import Settings, flag
+
+_MEANING = ("detector", "snapshot_events", "snapshot_s", "seed", "bipartite", "undirected")
+_TYPES = ("src_type", "dst_type")
+_REPLAYED = ("src", "dst", "time", "attrs", "graph")
+
+
+def model_settings(settings: Settings) -> dict[str, Any]:
+    """The settings that give a stored state its meaning."""
+    types = {name: "set" if getattr(settings, name) else "unset" for name in _TYPES}
+    return {name: getattr(settings, name) for name in _MEANING} | types
+
+
+def service_settings(settings: Settings) -> dict[str, Any]:
+    """Those, and the fields by which a replay reads the input. No other setting is stored."""
+    return settings.model_dump(mode="json", include={*_MEANING, *_TYPES, *_REPLAYED})
+
+
+def slot_count(settings: Settings) -> int:
+    """Slot 0 reads the input. With a graph field it only routes, and the others score."""
+    return 1 + settings.graph_slots * bool(settings.graph)
+
+
+def difference(stored: Mapping[str, Any], ours: Mapping[str, Any]) -> str | None:
+    """The first setting that is not as it was, in words."""
+
+    def shown(value: Any) -> str:
+        text = ",".join(value) if isinstance(value, list) else value
+        return "unset" if text in (None, "") else str(text)
+
+    for name, value in ours.items():
+        if stored.get(name) != value:
+            return f"{flag(name)} as {shown(stored.get(name))}, but it is now {shown(value)}"
+    return None
+
+
+class Binding(msgspec.Struct, kw_only=True, frozen=True):
+    """Of the records in the owners topic, the first of the highest revision is in force.
+
+    Attributes
+    ----------
+    id
+        Names the binding's folder. The store that has this folder is the service's store.
+    start, history_end
+        Where the first start began to read, and where the input then ended.
+    """
+
+    format: int = FORMAT
+    id: str = msgspec.field(default_factory=lambda: uuid.uuid4().hex)
+    revision: int = 0
+    at: float = msgspec.field(default_factory=time.time)
+    input: str
+    input_id: str
+    journal_id: str
+    store: str
+    slots: int
+    settings: dict[str, Any]
+    start: Offsets
+    history_end: Offsets
+
+    def revised(self, settings: Settings, store: Store) -> Self:
+        """The same stream, under other settings or in another store."""
+        return msgspec.structs.replace(
+            self,
+            id=uuid.uuid4().hex,
+            revision=self.revision + 1,
+            store=store.location,
+            settings=service_settings(settings),
+        )
+
+    def start_of(self, slot: int) -> Offsets:
+        """Where a slot began to read."""
+        return {slot - 1: 0} if slot else self.start
+
+    def require_stream(self, client: Client, settings: Settings) -> None:
+        """Refuse another input, or topics that are not the ones that were bound."""
+        name, anew = settings.name, "start again with `oddedge state reset`"
+        if settings.input and settings.input != self.input:
+            raise SettingsError(
+                f"the name {name} is bound to the input {self.input}, not {settings.input}. "
+                f"Give this service a --name of its own, or {anew}"
+            )
+        journal = OwnTopics.of(name).journal.name
+        for topic, bound in ((self.input, self.input_id), (journal, self.journal_id)):
+            if not (found := client.describe(topic)) or found.id != bound:
+                raise StateError(
+                    f"the topic {topic} has been deleted since {name} first ran, so the stored "
+                    f"offsets mean nothing; {anew}"
+                )
+        if self.slots != slot_count(settings):
+            was = f"--graph and --graph-slots {self.slots - 1}" if self.slots > 1 else "no --graph"
+            raise SettingsError(f"{name} was first run with {was}. Keep to that, or {anew}")
+
+    def require_store(self, store: Store, name: str) -> None:
+        """Refuse a store that does not hold this binding's state."""
+        if self.id not in store.marks():
+            was = "" if self.store == store.location else f", but was stored in {self.store}"
+            raise StateError(
+                f"the state of {name} is not in {store.location}{was}. If this is "
+                "another deployment, give it a --name of its own. If the state is elsewhere, name "
+                "that with --state-dir. If it is lost, run `oddedge state rebuild`"
+            )
+
+
+class _Format(msgspec.Struct):
+    format: int
+
+
+def current(client: Client, name: str) -> Binding | None:
+    """The binding in force, if the name has one."""
+    topic = OwnTopics.of(name).owners.name
+    values = [value for _, value in read_back(client, topic, 0)] if client.describe(topic) else []
+    return max((decode(value, topic) for value in values), key=_revision, default=None)
+
+
+def _revision(binding: Binding) -> int:
+    return binding.revision
+
+
+def decode(value: bytes, where: str) -> Binding:
+    """Read a binding, as Kafka or a store has it."""
+    try:
+        require_known(msgspec.json.decode(value, type=_Format).format, where)
+        return msgspec.json.decode(value, type=Binding)
+    except msgspec.DecodeError:
+        raise StateError(
+            f"{where} holds something that is not a binding. Start again with `oddedge state reset`"
+        ) from None
+
+
+def propose(client: Client, store: Store, name: str, binding: Binding) -> Binding:
+    """Offer a binding, and give the one in force: another worker's may have come first."""
+    topic, value = OwnTopics.of(name).owners.name, msgspec.json.encode(binding)
+    store.mark(binding.id, value)
+    with closing(client.producer(topic)) as producer:
+        producer.send(topic, [value], partition=0)
+        producer.flush()
+    winner = current(client, name) or binding
+    if winner.id != binding.id:
+        store.remove(binding.id)
+    return winner

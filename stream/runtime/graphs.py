@@ -1,0 +1,258 @@
+"""A slot's graphs: one, or with a graph field as many as its memory holds.
+
+Whatever happens here follows from the edges, their order, and the times and limits that are
+given, and never from how the edges were cut into batches. So a replay, or a file, repeats it.
+"""
+
+import math
+from collections import Counter, defaultdict
+from dataclasses import replace
+from itertools import pairwise
+from threading import Lock
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from detectors.alerts.alert import Alert
+from detectors.alerts.suspects import QUIET_S
+from detectors.compiled import Ints
+from detectors.graph.keys import node_keys
+from detectors.limits import Limits
+from detectors.pipeline import Pipeline, Results
+from detectors.state import State, packed
+from stream.ingest.fields import Fields
+from stream.runtime.setup import LEAST_GRAPH_BYTES, build_pipeline, new_pipeline
+from stream.serve.metrics import Totals, mean_known
+from stream.settings import Settings
+
+_ROUND_EDGES = 65_536
+_KEPT_EACH_ROUND = 1 - 1 / 1024
+_FIXED_BYTES = 500_000  # a graph's weights and calibration, which its limit does not cover
+_EVICTED_PART = 8
+_TICKS_PER_AGE = 100
+_COUNTS = ("snapshots", "evicted", "expired", "late")
+# Slots are threads, and learning changes a setting of torch that the whole process shares.
+_SCORING = Lock()
+
+
+def slots_of(graphs: pl.Series, settings: Settings) -> Ints:
+    """The slot of each edge's graph."""
+    keys = node_keys(graphs.cast(pl.String).rechunk().to_arrow()) if len(graphs) else np.empty(0)
+    return 1 + (keys % np.uint64(settings.graph_slots)).astype(np.int64)
+
+
+def tick_s(limits: Limits) -> float:
+    """How often an idle graph hears that time passes, so that old entries are erased."""
+    return max(limits.max_age_s / _TICKS_PER_AGE, 1) if limits.max_age_s else math.inf
+
+
+class _Seat(msgspec.Struct):
+    """A graph's memory, its recent edges, and the wall clock at its last edge and last tick."""
+
+    memory_bytes: int
+    edges: int = 0
+    active_at: float = 0
+    ticked_at: float = 0
+
+
+class _Roster(msgspec.Struct):
+    seats: dict[str, _Seat] = {}
+    capacity: int = 0
+    edges: int = 0
+    retired: dict[str, int] = {}
+
+
+class Graphs:
+    """Scores each edge in its graph. A lone graph has the empty name, and all of the memory.
+
+    Among several, half of the memory is shared equally and half by their recent edges. When
+    there is no room for another, the least active go.
+    """
+
+    def __init__(self, settings: Settings, limits: Limits, state: State | None = None) -> None:
+        self._settings, self._fields, self._limits = settings, Fields.of(settings), limits
+        self._roster = _Roster()
+        self._pipelines: dict[str, Pipeline] = {}
+        self._touched: set[str] = set()
+        if state is not None:
+            self._load(state)
+        elif not settings.graph:
+            self._roster.seats[""] = _Seat(limits.memory_bytes)
+            self._pipelines[""] = build_pipeline(settings)
+            self._share_out()
+
+    def set_limits(self, limits: Limits) -> list[Alert]:
+        """Go on under other limits. Gives the closing alerts of any graphs that no longer fit."""
+        if limits == self._limits:
+            return []
+        self._limits, roster = limits, self._roster
+        roster.capacity = min(roster.capacity, self._most)
+        alerts = self._evict(len(roster.seats) - self._most)
+        self._share_out()
+        return alerts
+
+    def process(self, edges: pl.DataFrame) -> Results:
+        """Score checked edges in order. A column ``backfill`` marks those that are history."""
+        count = len(edges)
+        results = Results(np.empty(count), np.empty(count), np.zeros(count, np.bool_), [])
+        history = edges["backfill"].to_numpy() if "backfill" in edges.columns else np.zeros(count)
+        with _SCORING:
+            for start, stop in pairwise([0, *np.flatnonzero(np.diff(history)) + 1, count]):
+                while start < stop:
+                    run = self._next_run(edges[start:stop], results.alerts)
+                    self._score(run, start, results, backfill=bool(history[start]))
+                    start += len(run)
+        return results
+
+    def is_due(self, now: float) -> bool:
+        """Whether some graph has been quiet so long that it should hear of it."""
+        return any(
+            now - seat.ticked_at >= tick_s(self._limits) or self._is_over(name, now)
+            for name, seat in self._roster.seats.items()
+            if seat.active_at and name not in self._touched
+        )
+
+    def conclude(self, at: float, *, idle: bool) -> list[Alert]:
+        """End a transaction at a wall-clock time. If ``idle``, quiet graphs hear of it."""
+        alerts: list[Alert] = []
+        for name, seat in list(self._roster.seats.items()):
+            if name in self._touched or not seat.active_at:
+                seat.active_at = seat.ticked_at = at
+            elif idle:
+                alerts += self._pipelines[name].close_incidents() if self._is_over(name, at) else []
+                if name and at - seat.active_at >= (self._limits.max_age_s or math.inf):
+                    alerts += self._retire(name, expired=True)
+                elif at - seat.active_at >= tick_s(self._limits):
+                    self._pipelines[name].pass_time(max(at - seat.ticked_at, 0))
+                    seat.ticked_at = max(at, seat.ticked_at)
+        self._touched.clear()
+        return alerts
+
+    def close_incidents(self) -> list[Alert]:
+        """Close every open incident."""
+        return [alert for each in self._pipelines.values() for alert in each.close_incidents()]
+
+    def totals(self) -> Totals:
+        """Add up the graphs. Warm-up is that of the furthest."""
+        pipelines = self._pipelines.values()
+        statuses = [pipeline.status() for pipeline in pipelines]
+        sums = Counter(self._roster.retired)
+        for status in statuses:
+            sums.update({key: getattr(status, key) for key in (*_COUNTS, "nodes", "memory_bytes")})
+        times = [time for each in pipelines if (time := each.event_time_s) is not None]
+        return Totals(
+            graphs=len(pipelines),
+            open_incidents=sum(pipeline.open_incidents for pipeline in pipelines),
+            warmup=max((status.warmup for status in statuses), default=0),
+            loss=mean_known([status.loss for status in statuses]),
+            event_time_s=max(times, default=-math.inf),
+            **sums,
+        )
+
+    def state_views(self) -> State:
+        """The whole state, uncopied. A lone graph's arrays are named as in a model."""
+        state: State = {"roster": packed(self._roster)}
+        for number, (name, pipeline) in enumerate(self._pipelines.items()):
+            prefix = f"{number}/" if name else ""
+            state |= {prefix + key: array for key, array in pipeline.state_views().items()}
+        return state
+
+    def _load(self, state: State) -> None:
+        self._roster = msgspec.json.decode(state["roster"].tobytes(), type=_Roster)
+        parts: dict[str, State] = defaultdict(dict)
+        for key, array in state.items():
+            number, _, inner = key.partition("/") if self._settings.graph else ("0", "", key)
+            parts[number][inner] = array
+        for place, name in enumerate(self._roster.seats):
+            self._open(name).load_state_dict(parts[str(place)])
+
+    def _open(self, name: str) -> Pipeline:
+        self._pipelines[name] = new_pipeline(self._settings, self._limits_of(name), name or None)
+        return self._pipelines[name]
+
+    def _limits_of(self, name: str) -> Limits:
+        if not name:
+            return self._limits
+        memory_bytes = self._roster.seats[name].memory_bytes - _FIXED_BYTES
+        return replace(self._limits, memory_bytes=memory_bytes)
+
+    def _is_over(self, name: str, now: float) -> bool:
+        quiet_s = now - self._roster.seats[name].active_at
+        return quiet_s >= QUIET_S and self._pipelines[name].open_incidents > 0
+
+    def _next_run(self, edges: pl.DataFrame, alerts: list[Alert]) -> pl.DataFrame:
+        """The first edges, up to where the memory must be shared anew. It seats their graphs."""
+        roster = self._roster
+        if not self._settings.graph:
+            return edges
+        run = edges.head(_ROUND_EDGES - roster.edges % _ROUND_EDGES)
+        names = run["graph"]
+        if names[0] not in roster.seats and len(roster.seats) >= roster.capacity:
+            if roster.capacity == self._most:
+                alerts += self._evict(math.ceil(roster.capacity / _EVICTED_PART))
+            roster.capacity = min(2 * roster.capacity or 1, self._most)
+            self._share_out()
+        firsts = names.arg_unique()
+        for row, name in zip(firsts, names.gather(firsts), strict=True):
+            if name not in roster.seats:
+                if len(roster.seats) >= roster.capacity:
+                    return run.head(row)
+                roster.seats[name] = _Seat(self._equal_bytes)
+                self._open(name)
+        return run
+
+    def _score(self, run: pl.DataFrame, start: int, results: Results, *, backfill: bool) -> None:
+        rows, sizes, roster = np.arange(len(run)), [(len(run), "")], self._roster
+        if self._settings.graph:
+            order = run.select(pl.arg_sort_by("graph", maintain_order=True)).to_series()
+            rows, run = order.to_numpy(), run[order]
+            sizes = run["graph"].rle().struct.unnest().rows()
+        batch, at = self._fields.batch(run), 0
+        for size, name in sizes:
+            own = self._pipelines[name].process(batch[at : at + size], backfill=backfill)
+            where = start + rows[at : at + size]
+            results.score[where], results.p_value[where] = own.score, own.p_value
+            results.flagged[where] = own.flagged
+            results.alerts.extend(own.alerts)
+            roster.seats[name].edges += size
+            self._touched.add(name)
+            at += size
+        roster.edges += len(run)
+        if self._settings.graph and not roster.edges % _ROUND_EDGES:
+            for seat in roster.seats.values():
+                # Whole numbers add up the same however the edges were cut.
+                seat.edges = math.floor(seat.edges * _KEPT_EACH_ROUND)
+            self._share_out()
+
+    @property
+    def _most(self) -> int:
+        return self._limits.memory_bytes // LEAST_GRAPH_BYTES
+
+    @property
+    def _equal_bytes(self) -> int:
+        half = self._limits.memory_bytes // 2
+        return max(half // max(self._roster.capacity, 1), LEAST_GRAPH_BYTES)
+
+    def _share_out(self) -> None:
+        seats = self._roster.seats
+        spare = self._limits.memory_bytes - self._equal_bytes * self._roster.capacity
+        edges = sum(seat.edges for seat in seats.values()) or 1
+        for name, seat in seats.items():
+            seat.memory_bytes = self._equal_bytes + spare * seat.edges // edges
+            self._pipelines[name].limits = self._limits_of(name)
+
+    def _evict(self, count: int) -> list[Alert]:
+        seats = self._roster.seats
+        least = sorted(seats, key=lambda name: seats[name].edges)[: max(count, 0)]
+        return [alert for name in least for alert in self._retire(name, expired=False)]
+
+    def _retire(self, name: str, *, expired: bool) -> list[Alert]:
+        pipeline = self._pipelines.pop(name)
+        del self._roster.seats[name]
+        self._touched.discard(name)
+        status, retired = pipeline.status(), Counter(self._roster.retired)
+        retired.update({key: getattr(status, key) for key in _COUNTS})
+        retired.update({"expired": status.nodes} if expired else {"graphs_evicted": 1})
+        self._roster.retired = dict(retired)
+        return pipeline.close_incidents()

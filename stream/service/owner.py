@@ -1,0 +1,328 @@
+"""The owner of a slot: fence, restore, replay, and then read, score and commit.
+
+The order of things, on which every guarantee rests:
+
+1. Fence earlier owners, which settles their last transaction one way or the other.
+2. Restore the newest whole checkpoint, and replay the journal after it, publishing nothing.
+3. Commit outputs, input offsets and one journal entry in one transaction, again and again.
+4. Take checkpoints only between a commit and the next edge, so that they hold nothing uncommitted.
+
+After any fault the owner is thrown away with its state, and a new one starts from 1.
+"""
+
+import logging
+import time
+from concurrent.futures import Future
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass, field
+from threading import Event
+
+from stream.checkpoint.binding import Binding, model_settings
+from stream.checkpoint.journal import Entry, Journal, Order, Place, pack
+from stream.checkpoint.keeper import Keeper
+from stream.checkpoint.store import Store
+from stream.errors import StateError
+from stream.kafka.client import Client, Offsets
+from stream.kafka.topics import OwnTopics
+from stream.runtime.graphs import Graphs, tick_s
+from stream.runtime.setup import buffer_bytes, limits
+from stream.serve.metrics import Metrics, Tally
+from stream.service.mapping import MappingCheck
+from stream.service.merge import STEP_EDGES
+from stream.service.reader import POLL_S, Intake, Reader
+from stream.service.sinks import Sinks
+from stream.service.sources import source_of
+from stream.settings import Settings
+
+_log = logging.getLogger(__name__)
+_COMMIT_LIVE_S, _COMMIT_BEHIND_S = 0.2, 1.0
+_COMMIT_RECORDS = 2 * STEP_EDGES  # keeps an entry's order well under Kafka's record size
+_LOOK_EVERY_S, _REPORT_EVERY_S, _ROUTER_GRACE_S = 1, 30, 30
+
+
+@dataclass(frozen=True, slots=True)
+class Service:
+    """What the owners in one worker share.
+
+    ``unsure`` has, for each slot, a commit whose outcome is unknown, so that it can be counted
+    if the journal turns out to have it.
+    """
+
+    settings: Settings
+    client: Client
+    store: Store
+    binding: Binding
+    metrics: Metrics
+    mapping: MappingCheck
+    unsure: dict[int, tuple[Entry, Tally]] = field(default_factory=dict)
+
+    def journal(self, slot: int) -> Journal:
+        """A slot's journal."""
+        return Journal(self.client, OwnTopics.of(self.settings.name).journal.name, slot)
+
+    def keeper(self, slot: int) -> closing[Keeper]:
+        """A slot's checkpoints, for the length of a ``with`` block."""
+        return closing(Keeper(self.store, self.binding.id, self.journal(slot)))
+
+    def start(self, slot: int) -> Place:
+        """Where a slot stands before its first transaction."""
+        offsets = self.binding.start_of(slot)
+        return Place(Entry(number=0, at=0, offsets=offsets, limits=limits(self.settings)), 0)
+
+    def routes(self, slot: int) -> bool:
+        """Whether a slot only sends edges on to others, and so has no graph."""
+        return self.binding.slots > 1 and not slot
+
+    def buffer_bytes(self, slot: int) -> int:
+        """A slot's part of the buffers. With a graph field, the input has half of them."""
+        total, others = buffer_bytes(self.settings), self.binding.slots - 1
+        return total // (2 * others if slot else 2 if others else 1)
+
+    def reader(
+        self, slot: int, start: Offsets, *, follows: bool, end: Offsets | None = None
+    ) -> closing[Reader]:
+        """A slot's topic, for the length of a ``with`` block."""
+        reader = Reader(
+            self.client,
+            source_of(slot, self.settings, self.binding),
+            start,
+            follows=follows,
+            end=end,
+            buffer_bytes=self.buffer_bytes(slot) * 3 // 4,  # the rest is the open transaction's
+            on_lost=self.metrics.lost.inc,
+        )
+        return closing(reader)
+
+
+class Owner:
+    """Does a slot's work, from :meth:`run` until :attr:`stop` is set.
+
+    Attributes
+    ----------
+    unready
+        Why it is not yet scoring, or nothing once it is.
+    committed
+        The offsets of its last transaction, once it is scoring.
+    """
+
+    def __init__(self, service: Service, slot: int) -> None:
+        self._service, self._slot, self._settings = service, slot, service.settings
+        self._metrics, self._journal = service.metrics, service.journal(slot)
+        self._limits = limits(self._settings)
+        self._topic = source_of(slot, self._settings, service.binding).topic
+        self._name = f"slot {slot}" if service.binding.slots > 1 else "the graph"
+        self.stop = Event()
+        self.unready: str | None = "restoring state"
+        self.committed: Offsets | None = None
+        self._orders: list[Order] = []
+        self._open_records = self._open_bytes = 0
+        self._writing: Future[int] | None = None
+        self._stored = self._attempted = 0
+        self._committed_at = self._looked_at = self._checkpointed_at = -float("inf")
+        self._started_at = self._reported_at = time.monotonic()
+        self._shown, self._warm = -1, False
+
+    def run(self) -> None:
+        """Work, and on being stopped leave a checkpoint at the committed offsets."""
+        service, slot = self._service, self._slot
+        with ExitStack() as stack:
+            stack.callback(self._metrics.forget, slot)
+            self._sinks = stack.enter_context(closing(Sinks(service.client, self._settings, slot)))
+            self._keeper = stack.enter_context(service.keeper(slot))
+            self._restore()
+            if service.routes(slot):
+                self._replay(None)
+            # Only slot 0 knows where the input ends. The worker stops the others.
+            follows = bool(slot) or not self._settings.until_end
+            start = self._place.entry.offsets
+            self._reader = stack.enter_context(service.reader(slot, start, follows=follows))
+            if not service.routes(slot):
+                self._replay(self._reader)
+            if not self.stop.is_set():
+                self._serve()
+
+    def _restore(self) -> None:
+        began = time.monotonic()
+        if found := self._keeper.restore():
+            state, self._place = found
+            self._graphs = Graphs(self._settings, self._place.entry.limits, state)
+            self._stored = self._attempted = self._place.entry.number
+        elif self._journal.last():
+            raise StateError(
+                f"{self._service.store.location} has no whole checkpoint of {self._name} of "
+                f"{self._settings.name}. Put one back from a copy, or learn the state again from "
+                "the retained input with `oddedge state rebuild`"
+            )
+        else:
+            # This shows that the store works, and keeps any --model, before anything is read.
+            self._place = self._service.start(self._slot)
+            self._graphs = Graphs(self._settings, self._limits)
+            self._checkpoint()
+            self._await_checkpoint()
+        self._metrics.restore.set(restore_s := time.monotonic() - began)
+        self._restore_s = restore_s
+
+    def _replay(self, reader: Reader | None) -> None:
+        began, edges_replayed = time.monotonic(), 0
+        unsure, tally = self._service.unsure.pop(self._slot, (None, None))
+        for place in self._journal.after(self._place):
+            self.unready, entry = f"replaying: {edges_replayed:,} edges so far", place.entry
+            edges = reader.repeat(entry, self.stop) if reader else None
+            if self.stop.is_set():
+                return
+            self._graphs.set_limits(entry.limits)
+            if edges is not None:
+                self._graphs.process(edges)
+                edges_replayed += len(edges)
+            self._graphs.conclude(entry.at, idle=entry.idle)
+            self._place = place
+            if tally and entry == unsure:
+                self._metrics.count(tally)
+        self._metrics.replay.set(replay_s := time.monotonic() - began)
+        if self._place.entry.number:
+            _log.info(
+                "Restored %s in %.1f s, and replayed %s edges in %.1f s",
+                *(self._name, self._restore_s, f"{edges_replayed:,}", replay_s),
+            )
+
+    def _serve(self) -> None:
+        if self._place.entry.number and not self._slot:
+            self._service.mapping.trust()
+        self._checkpoint_if_due()  # after a replay, so that a crash loop does not lengthen it
+        self._checkpointed_at = self._started_at = time.monotonic()
+        self._sinks.alerts(self._graphs.set_limits(self._limits))
+        self._show()
+        self._warm = self._graphs.totals().warmup == 1
+        self.committed, self.unready = self._place.entry.offsets, None
+        while not self.stop.is_set():
+            wait_s = self._committed_at + _COMMIT_LIVE_S - time.monotonic()
+            self._take(self._reader.read(wait_s if self._open_records and wait_s > 0 else POLL_S))
+            self._commit_if_due()
+            if self._reader.done:
+                self._commit(last=True)
+                self.stop.wait(POLL_S)
+        self._commit(last=self._settings.until_end)
+        self._finish()
+
+    def _take(self, intake: Intake) -> None:
+        if not self._slot:
+            self._service.mapping.watch(intake)
+        self._sinks.strays(intake.strays)
+        self._open_records += len(intake.strays) + len(intake.order)
+        self._open_bytes += sum(len(stray.value) for stray in intake.strays)
+        if intake.edges is None:
+            return
+        self._open_bytes += int(intake.edges.estimated_size())
+        if self._service.routes(self._slot):
+            self._sinks.route(intake.edges)
+        else:
+            self._orders.append(intake.order)
+            self._sinks.results(intake.edges, self._graphs.process(intake.edges))
+
+    def _commit_if_due(self) -> None:
+        now, behind = time.monotonic(), self._reader.lag(self._reader.offsets) > 0
+        is_full = (
+            self._open_records >= _COMMIT_RECORDS
+            or self._open_bytes >= self._service.buffer_bytes(self._slot) // 8
+        )
+        is_time = now - self._committed_at >= (_COMMIT_BEHIND_S if behind else _COMMIT_LIVE_S)
+        # An edge on its way to another slot may be an alert.
+        is_urgent = self._sinks.tally.alerts or (self._service.routes(self._slot) and not behind)
+        if is_full or is_time or is_urgent:
+            self._commit(last=is_full)
+        lag = self._reader.lag(self._place.entry.offsets)
+        self._metrics.show_reading(self._slot, lag=lag, buffer_bytes=self._reader.held_bytes)
+        if now - self._looked_at >= _LOOK_EVERY_S:
+            self._looked_at = now
+            self._show()
+
+    def _commit(self, *, last: bool) -> None:
+        """Commit if anything has changed. If this is the ``last`` chance, a doubt is settled."""
+        if not self._slot and self._service.mapping.in_doubt:
+            if last:
+                self._service.mapping.decide()
+            return
+        before, offsets, now = self._place.entry, self._reader.offsets, time.time()
+        idle = self._is_caught_up(offsets) and self._graphs.is_due(now)
+        if idle or offsets != before.offsets or (before.number and before.limits != self._limits):
+            self._sinks.alerts(self._graphs.conclude(now, idle=idle))
+            entry = Entry(
+                number=before.number + 1,
+                at=now,
+                offsets=offsets,
+                limits=self._limits,
+                order=pack(self._orders),
+                idle=idle,
+            )
+            self._service.unsure[self._slot] = entry, self._sinks.tally
+            offset = self._sinks.commit(self._journal.note(entry), self._topic, offsets)
+            self._metrics.count(self._service.unsure.pop(self._slot)[1])
+            self._place, self.committed = Place(entry, offset), offsets
+            self._orders, self._open_records, self._open_bytes = [], 0, 0
+            self._committed_at = time.monotonic()
+        self._checkpoint_if_due()
+
+    def _is_caught_up(self, offsets: Offsets) -> bool:
+        """Just after a start, a slot's own topic may be empty only because slot 0 is not up yet."""
+        is_new = time.monotonic() - self._started_at < _ROUTER_GRACE_S
+        waits = self._slot and is_new and not (self._settings.until_end and self.stop.is_set())
+        return not waits and not self._reader.lag(offsets)
+
+    def _checkpoint_if_due(self) -> None:
+        every_s = min(self._settings.checkpoint_s, tick_s(self._limits))
+        is_time = time.monotonic() - self._checkpointed_at >= every_s
+        try:
+            if self._writing and self._writing.done():
+                self._await_checkpoint()
+            if is_time and not self._writing and self._stored < self._place.entry.number:
+                self._checkpoint()
+        except StateError as error:
+            self._metrics.checkpoints.labels("failed").inc()
+            _log.error(
+                "No checkpoint was stored: %s. Nothing is lost, and scoring goes on, but a "
+                "restart will have more to replay",
+                error,
+            )
+
+    def _checkpoint(self) -> None:
+        self._checkpointed_at, self._attempted = time.monotonic(), self._place.entry.number
+        state, settings = self._graphs.state_views(), model_settings(self._settings)
+        self._writing = self._keeper.take(state, self._place, settings)
+        self._metrics.checkpoint_pause.set(time.monotonic() - self._checkpointed_at)
+
+    def _await_checkpoint(self) -> None:
+        writing, self._writing = self._writing, None
+        if writing:
+            self._metrics.checkpoint_bytes.set(writing.result())
+            self._metrics.checkpoints.labels("stored").inc()
+            self._stored = self._attempted
+
+    def _finish(self) -> None:
+        self.unready = "stopping"
+        with suppress(StateError):
+            self._await_checkpoint()
+        if self._stored < self._place.entry.number:
+            try:
+                self._checkpoint()
+                self._await_checkpoint()
+            except StateError as error:
+                raise StateError(
+                    f"{error}. Every result is committed, and the next start will replay from "
+                    "the checkpoint before"
+                ) from error
+        if count := self._graphs.totals().open_incidents:
+            _log.info("Incidents still open in %s, for its next owner: %d", self._name, count)
+
+    def _show(self) -> None:
+        if self._shown == self._place.entry.number:
+            return
+        self._shown, totals, now = self._place.entry.number, self._graphs.totals(), time.monotonic()
+        self._metrics.show(self._slot, totals)
+        if self._warm or self.unready or self._settings.graph:
+            return
+        if totals.warmup == 1:
+            self._warm = True
+            _log.info("Warm-up is over")
+        elif now - self._reported_at >= _REPORT_EVERY_S:
+            self._reported_at = now
+            _log.info("Warm-up is %d%% done; it takes a few thousand edges", 100 * totals.warmup)

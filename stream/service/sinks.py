@@ -1,0 +1,110 @@
+"""A slot's open transaction: what it has written, and how much."""
+
+import logging
+import math
+import time
+
+import msgspec
+import polars as pl
+
+from detectors.alerts.alert import Alert
+from detectors.pipeline import Results
+from stream.ingest.fields import Fields
+from stream.kafka.client import Client, Note, Offsets
+from stream.kafka.topics import OwnTopics, Topic
+from stream.runtime.graphs import slots_of
+from stream.runtime.outputs import json_records, scored
+from stream.serve.metrics import Tally
+from stream.service.sources import Stray, blocks
+from stream.settings import Settings
+
+_log = logging.getLogger(__name__)
+_PAYLOAD_BYTES = 65_536
+_WARN_EVERY_S = 60
+
+
+def outputs(settings: Settings) -> list[Topic]:
+    """The topics that users read."""
+    own = OwnTopics.of(settings.name)
+    return [own.alerts, own.rejected] + [own.scores] * settings.scores
+
+
+class Sinks:
+    """Making one fences the slot's earlier owners. Readers see nothing until it commits.
+
+    Attributes
+    ----------
+    tally
+        What the open transaction holds.
+    """
+
+    def __init__(self, client: Client, settings: Settings, slot: int) -> None:
+        self._settings, self._fields = settings, Fields.of(settings)
+        self._topics = own = OwnTopics.of(settings.name)
+        used = [*outputs(settings), own.journal] + [own.graphs] * bool(settings.graph)
+        self._producer = client.transactions(
+            f"{settings.name}.{slot}", settings.name, *(topic.name for topic in used)
+        )
+        self.tally = Tally()
+        self._rejected: list[bytes] = []
+        self._warned_at = -math.inf
+
+    def alerts(self, alerts: list[Alert]) -> None:
+        """Write alerts, keyed by their incident."""
+        keys = [alert.id.encode() for alert in alerts]
+        self._producer.send(self._topics.alerts.name, map(msgspec.json.encode, alerts), keys)
+        self.tally.alerts += alerts
+
+    def results(self, edges: pl.DataFrame, results: Results) -> None:
+        """Write the alerts, and each edge's score if the settings ask for it."""
+        self.tally.results.append((results, time.time() - edges["produced"].to_numpy()))
+        self.alerts(results.alerts)
+        if self._settings.scores:
+            records = json_records(scored(self._fields, edges, results))
+            self._producer.send(self._topics.scores.name, records)
+
+    def route(self, edges: pl.DataFrame) -> None:
+        """Send each edge on to the slot of its graph."""
+        slots = slots_of(edges["graph"], self._settings)
+        for slot in set(pl.Series(slots).unique()):
+            own = blocks(edges.filter(slots == slot))
+            self._producer.send(self._topics.graphs.name, own, partition=slot - 1)
+
+    def strays(self, strays: list[Stray]) -> None:
+        """Account for records that are no edges: say where each bad one is, and what is wrong."""
+        rejected = [stray for stray in strays if stray.reason]
+        self.tally.rejected += len(rejected)
+        self.tally.skipped += len(strays) - len(rejected)
+        self._rejected += map(self._encode, rejected)
+        if rejected and time.monotonic() - self._warned_at > _WARN_EVERY_S:
+            self._warned_at = time.monotonic()
+            _log.warning(
+                "Rejected offset %d of partition %d: %s. %s lists every rejected record",
+                rejected[0].offset,
+                rejected[0].partition,
+                rejected[0].reason,
+                self._topics.rejected.name,
+            )
+
+    def commit(self, note: Note, topic: str, read: Offsets) -> int:
+        """Commit all of it, with a journal entry and the offsets read. Gives the entry's offset."""
+        # These wait until now, so that no transaction is open while the mapping is in doubt.
+        self._producer.send(self._topics.rejected.name, self._rejected)
+        offset = self._producer.commit(note, topic, read)
+        self.tally, self._rejected = Tally(), []
+        return offset
+
+    def close(self) -> None:
+        """Disconnect. The slot's next owner aborts whatever is still open."""
+        self._producer.close()
+
+    def _encode(self, stray: Stray) -> bytes:
+        record = {
+            "reason": stray.reason,
+            "topic": self._settings.input,
+            "partition": stray.partition,
+            "offset": stray.offset,
+        }
+        if self._settings.rejected_payload:
+            record["payload"] = stray.value[:_PAYLOAD_BYTES].decode(errors="backslashreplace")
+        return msgspec.json.encode(record)

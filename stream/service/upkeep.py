@@ -1,0 +1,178 @@
+"""``oddedge state``: inspect, reset and rebuild what a service has stored."""
+
+import logging
+import time
+from typing import Any
+
+import msgspec
+from prometheus_client import CollectorRegistry
+
+from stream.checkpoint import binding as bindings
+from stream.checkpoint.binding import Binding, model_settings
+from stream.checkpoint.journal import Place
+from stream.checkpoint.keeper import place_of
+from stream.checkpoint.store import Store
+from stream.errors import SettingsError, StateError
+from stream.kafka.client import SESSION_MS, Client
+from stream.kafka.topics import OwnTopics
+from stream.runtime.follow import utc
+from stream.runtime.graphs import Graphs
+from stream.runtime.setup import limits
+from stream.serve.metrics import Metrics
+from stream.service.mapping import MappingCheck
+from stream.service.owner import Service
+from stream.service.sinks import Sinks, outputs
+from stream.settings import Settings, flag
+
+_log = logging.getLogger(__name__)
+_DEPARTURE_S, _POLL_S = SESSION_MS / 1000 + 2, 0.5
+
+
+def inspect(settings: Settings, client: Client) -> dict[str, Any]:
+    """The binding, what each slot has committed, and its checkpoints, each checked in full."""
+    service = _service(settings, client, _bound(settings, client))
+    binding, store = service.binding, service.store
+    slots = []
+    for slot in range(binding.slots):
+        entry = (service.journal(slot).last() or service.start(slot)).entry
+        checkpoints = [_examine(store, path) for path in store.checkpoints(binding.id, slot)]
+        slots.append(
+            {
+                "slot": slot,
+                "entry": entry.number,
+                "at": entry.at or None,
+                "offsets": entry.offsets,
+                "checkpoints": checkpoints,
+            }
+        )
+    return {
+        "name": settings.name,
+        "input": binding.input,
+        "bound_at": binding.at,
+        "bound_store": binding.store,
+        "store": store.location,
+        "store_has_state": binding.id in store.marks(),
+        "settings": binding.settings,
+        "workers": client.members(settings.name),
+        "slots": slots,
+    }
+
+
+def as_text(report: dict[str, Any]) -> str:
+    """What :func:`inspect` found, for a person."""
+    given = {name: value for name, value in report["settings"].items() if value}
+    spelled = (
+        flag(name) + ("" if value is True else f" {','.join(value) if name == 'attrs' else value}")
+        for name, value in given.items()
+    )
+    lacks = f", which lacks the state. It was stored in {report['bound_store']}"
+    lines = [
+        f"Name:     {report['name']}, first run {utc(report['bound_at'])}",
+        f"Input:    {report['input']}",
+        f"Store:    {report['store']}{'' if report['store_has_state'] else lacks}",
+        f"Settings: {' '.join(spelled)}",
+        f"Workers:  {report['workers']}",
+    ]
+    for slot in report["slots"]:
+        offsets = " ".join(f"{each}:{offset}" for each, offset in sorted(slot["offsets"].items()))
+        when = f" of {utc(slot['at'])}" if slot["at"] else ""
+        lines.append(f"Slot {slot['slot']}:   entry {slot['entry']}{when}, at offsets {offsets}")
+        lines += [
+            f"    {each['fault']}"
+            if each["fault"]
+            else f"    {each['path']}: entry {each['entry']}, {each['bytes']:,} bytes, whole"
+            for each in slot["checkpoints"]
+        ] or ["    no checkpoint"]
+    return "\n".join(lines)
+
+
+def reset(settings: Settings, client: Client, *, confirmed: bool) -> None:
+    """Delete the state and the binding, so that the next run is a first start."""
+    name, store = settings.name, Store(settings)
+    if not confirmed:
+        raise SettingsError(
+            f"this deletes all that {name} has learned, and its place in the input, so that its "
+            "next run may publish results again. To go on, add --yes"
+        )
+    _require_stopped(client, name)
+    for topic in OwnTopics.of(name):
+        if topic.internal:
+            topic.delete(client)
+    for folder in store.marks():
+        store.remove(folder)
+    _log.info("Reset %s in Kafka and in %s. Its next run is a first start", name, store.location)
+
+
+def rebuild(settings: Settings, client: Client) -> None:
+    """Learn again from the retained input, up to what is committed, publishing nothing."""
+    name, old = settings.name, _bound(settings, client)
+    old.require_stream(client, settings)
+    _require_stopped(client, name)
+    service = _service(settings, client, old)
+    for slot in range(old.slots):
+        with service.keeper(slot) as keeper:
+            keeper.require_known_format()
+    store = service.store
+    service = _service(settings, client, new := old.revised(settings, store))
+    for topic in outputs(settings):
+        topic.ensure(client)
+    try:
+        edges = sum(_rebuild_slot(service, slot) for slot in range(new.slots))
+        _require_stopped(client, name)
+    except BaseException:
+        store.remove(new.id)
+        raise
+    if bindings.propose(client, store, name, new) != new:
+        raise StateError(f"another rebuild of {name} finished first, and stands")
+    store.remove(old.id)
+    _log.info("Rebuilt %s in %s from %s edges", name, store.location, f"{edges:,}")
+
+
+def _rebuild_slot(service: Service, slot: int) -> int:
+    settings, client, learned = service.settings, service.client, 0
+    Sinks(client, settings, slot).close()  # settles a transaction that a dead worker left open
+    place = service.journal(slot).last() or service.start(slot)
+    graphs = Graphs(settings, limits(settings))
+    if not service.routes(slot):
+        start, end = service.binding.start_of(slot), place.entry.offsets
+        with service.reader(slot, start, follows=False, end=end) as reader:
+            while not reader.done:
+                if (edges := reader.read().edges) is not None:
+                    graphs.process(edges)
+                    learned += len(edges)
+    graphs.conclude(place.entry.at, idle=False)
+    place = Place(msgspec.structs.replace(place.entry, limits=limits(settings)), place.offset)
+    with service.keeper(slot) as keeper:
+        keeper.take(graphs.state_views(), place, model_settings(settings)).result()
+    return learned
+
+
+def _bound(settings: Settings, client: Client) -> Binding:
+    if binding := bindings.current(client, settings.name):
+        return binding
+    raise StateError(
+        f"no service named {settings.name} has run on Kafka at {settings.bootstrap}. Check --name"
+    )
+
+
+def _service(settings: Settings, client: Client, binding: Binding) -> Service:
+    metrics = Metrics(CollectorRegistry())
+    return Service(settings, client, Store(settings), binding, metrics, MappingCheck(settings))
+
+
+def _examine(store: Store, path: str) -> dict[str, Any]:
+    found = {"path": store.shown(path), "bytes": None, "entry": None, "fault": None}
+    try:
+        entry = place_of(store.read(path)[1]).entry
+        return found | {"bytes": store.size(path), "entry": entry.number, "offsets": entry.offsets}
+    except StateError as error:
+        return found | {"fault": str(error)}
+
+
+def _require_stopped(client: Client, name: str) -> None:
+    """A worker that has just been killed stays in the group until its session ends."""
+    deadline = time.monotonic() + _DEPARTURE_S
+    while client.members(name):
+        if time.monotonic() > deadline:
+            raise StateError(f"{name} has a worker running. Stop every worker first")
+        time.sleep(_POLL_S)

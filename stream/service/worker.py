@@ -1,0 +1,210 @@
+"""A worker: one process in the consumer group, with an owner for each slot that it is given."""
+
+import gc
+import logging
+import time
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import closing, suppress
+from threading import Event
+
+import numpy as np
+
+from detectors.graph.batch import EdgeBatch
+from stream.checkpoint import binding as bindings
+from stream.checkpoint.store import Store
+from stream.errors import ClusterError, FencedError, StateError, UnreachableError
+from stream.ingest.fields import Fields
+from stream.kafka.client import Client, Offsets
+from stream.kafka.topics import OwnTopics
+from stream.runtime.setup import detector_options, limits, new_pipeline
+from stream.serve.endpoints import Endpoints
+from stream.serve.metrics import Metrics
+from stream.service.admission import admit
+from stream.service.mapping import MappingCheck
+from stream.service.owner import Owner, Service
+from stream.service.sinks import outputs
+from stream.settings import Settings, size_bytes
+
+_log = logging.getLogger(__name__)
+_POLL_S, _RETRY_S, _LOOK_EVERY_S = 0.25, 1, 3
+_HANDOVER_S = 5  # well within a session, since kafka-python sends no heartbeat meanwhile
+_REFUSALS, _REFUSALS_S = 8, 120
+_REHEARSED_EDGES = 2000
+
+
+class Worker:
+    """Making it checks everything and disturbs no other worker. :meth:`run` does the work."""
+
+    def __init__(
+        self, settings: Settings, topic: str, client: Client, endpoints: Endpoints
+    ) -> None:
+        Fields.of(settings), detector_options(settings), limits(settings)
+        self._settings, self._client, self._endpoints = settings, client, endpoints
+        self._topics = OwnTopics.of(settings.name)
+        store, mapping, metrics = (
+            Store(settings),
+            MappingCheck(settings),
+            Metrics(endpoints.registry),
+        )
+        metrics.memory_limit.set(size_bytes(settings.memory))
+        binding = admit(settings, topic, client, store, mapping)
+        self._service = Service(settings, client, store, binding, metrics, mapping)
+        for slot in range(binding.slots):
+            with self._service.keeper(slot) as keeper:
+                keeper.require_known_format()
+        for each in outputs(settings):
+            each.ensure(client)
+        self._ends = [client.offsets(topic, client.partitions(topic), "end")]
+        self._owners: dict[int, tuple[Owner, Future[None]]] = {}
+        self._pool = ThreadPoolExecutor(binding.slots, "owner")
+        self._announced: set[int] | None = None
+        self._looked_at = -float("inf")
+        _rehearse(settings)
+
+    def run(self, stop: Event) -> None:
+        """Work until ``stop`` is set or, with ``--until-end``, the input ends."""
+        _log.info(
+            "Joining %s, which scores %s with %s. Its state is in %s; metrics are at %s/metrics",
+            self._settings.name,
+            self._service.binding.input,
+            self._settings.detector,
+            self._service.store.location,
+            self._endpoints.url,
+        )
+        refusals: list[float] = []
+        with self._pool:
+            while not stop.is_set():
+                try:
+                    self._take_part(stop)
+                    _log.info("Stopped, with every result committed")
+                    return
+                except ClusterError as error:
+                    # A broker that is starting up refuses in many ways, none of which lasts.
+                    if not isinstance(error, UnreachableError | FencedError):
+                        now = time.monotonic()
+                        refusals = [at for at in refusals if now - at < _REFUSALS_S] + [now]
+                        if len(refusals) >= _REFUSALS:
+                            raise
+                self._service.metrics.recoveries.inc()
+                self._await_kafka(stop)
+                gc.collect()  # the error's frames hold the old state
+        _log.info("Stopped. The next start goes on from the last commit")
+
+    def _take_part(self, stop: Event) -> None:
+        """Be a member until the work ends or any of it fails, and then give up every slot."""
+        name, slots = self._settings.name, set(range(self._service.binding.slots))
+        self._announced = None
+        with closing(self._client.join(name, self._topics.owners.name, self._release)) as member:
+            try:
+                while not stop.is_set() and not self._is_finished():
+                    held = member.poll(_POLL_S)
+                    self._reap()
+                    if held is not None:
+                        self._own(held & slots)
+                    self._look_around()
+                self._endpoints.unready = "stopping"
+                self._stop_owners()
+                # A last checkpoint may take longer than the group waits for a poll.
+                while wait([job for _, job in self._owners.values()], _POLL_S).not_done:
+                    with suppress(ClusterError):
+                        member.poll(0)
+                for _, job in self._owners.values():
+                    job.result()
+            except ClusterError as error:
+                self._report(error)
+                raise
+            finally:
+                self._stop_owners()
+                wait([job for _, job in self._owners.values()])
+                self._owners.clear()
+
+    def _own(self, slots: set[int]) -> None:
+        for slot in slots - self._owners.keys():
+            owner = Owner(self._service, slot)
+            self._owners[slot] = owner, self._pool.submit(owner.run)
+        reasons = (owner.unready for slot, (owner, _) in self._owners.items() if slot in slots)
+        self._endpoints.unready = next(filter(None, reasons), None)
+        if slots != self._announced and not self._endpoints.unready:
+            self._announced = slots
+            if not slots:
+                _log.info("Standing by: another worker has the work")
+            elif self._settings.graph:
+                _log.info("Scoring, as the owner of slots %s", ", ".join(map(str, sorted(slots))))
+            else:
+                _log.info("Scoring. Alerts go to %s", self._topics.alerts.name)
+
+    def _release(self, slots: set[int]) -> None:
+        """Let owners commit and checkpoint. If one takes too long, the next will fence it."""
+        leaving = [self._owners[slot] for slot in slots & self._owners.copy().keys()]
+        for owner, _ in leaving:
+            owner.stop.set()
+        wait([job for _, job in leaving], _HANDOVER_S)
+
+    def _stop_owners(self) -> None:
+        for owner, _ in self._owners.values():
+            owner.stop.set()
+
+    def _reap(self) -> None:
+        for slot, (owner, job) in list(self._owners.items()):
+            if job.done():
+                del self._owners[slot]
+                try:
+                    job.result()
+                except (ClusterError, StateError) as error:
+                    if not owner.stop.is_set():
+                        raise
+                    _log.warning("Slot %d went to another worker unfinished: %s", slot, error)
+
+    def _look_around(self) -> None:
+        """An owner notices when Kafka goes. A worker that has none must ask."""
+        if not self._owners and time.monotonic() - self._looked_at >= _LOOK_EVERY_S:
+            self._client.describe(self._topics.owners.name)
+            self._looked_at = time.monotonic()
+
+    def _report(self, error: ClusterError) -> None:
+        is_away = isinstance(error, UnreachableError)
+        self._endpoints.unready = "Kafka does not answer" if is_away else "rejoining the group"
+        then = "Waiting for it" if is_away else "Rejoining the group"
+        _log.warning("%s. %s, to go on from the last commit", error, then)
+
+    def _await_kafka(self, stop: Event) -> None:
+        binding = self._service.binding
+        while not stop.wait(_RETRY_S):
+            with suppress(ClusterError):
+                self._client.offsets(self._topics.journal.name, range(binding.slots), "end")
+                if bindings.current(self._client, self._settings.name) != binding:
+                    raise StateError(
+                        f"the state of {self._settings.name} has been reset or rebuilt meanwhile. "
+                        "Start this worker again"
+                    )
+                self._endpoints.unready = "rejoining the group"
+                return
+
+    def _is_finished(self) -> bool:
+        """Whether every slot, here or in another worker, has committed all that it was to read."""
+        if not self._settings.until_end or self._announced is None or self._endpoints.unready:
+            return False
+        slots = range(self._service.binding.slots)
+        for slot in slots:
+            if slot == len(self._ends):  # slot 0 is done, so all that the others need is written
+                ends = self._client.offsets(self._topics.graphs.name, slots[:-1], "written")
+                self._ends += [{each: ends[each]} for each in slots[:-1]]
+            if self._ends[slot] and not self._has_reached(slot, self._ends[slot]):
+                return False
+            self._ends[slot] = {}
+        return True
+
+    def _has_reached(self, slot: int, end: Offsets) -> bool:
+        if slot in self._owners:
+            committed = self._owners[slot][0].committed or {}
+        else:
+            place = self._service.journal(slot).last() or self._service.start(slot)
+            committed = place.entry.offsets
+        return all(committed.get(each, 0) >= offset for each, offset in end.items())
+
+
+def _rehearse(settings: Settings) -> None:
+    """Load the detector and its kernels now, so that taking over does not wait for them."""
+    numbers = np.arange(_REHEARSED_EDGES)
+    batch = EdgeBatch.of(numbers.astype(str), numbers // 2, numbers)
+    new_pipeline(settings, limits(settings)).process(batch)
