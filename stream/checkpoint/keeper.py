@@ -8,23 +8,31 @@ import signal
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
-from typing import IO, Any
+from typing import IO
 
 import msgspec
 
 from detectors.state import State
 from stream.checkpoint import files
+from stream.checkpoint.binding import model_settings
 from stream.checkpoint.journal import Journal, Place
 from stream.checkpoint.store import Store
 from stream.errors import ClusterError, DamagedError, StateError, UnreachableError
+from stream.settings import Settings
 
 _log = logging.getLogger(__name__)
 _WRITE_S, _POLL_S = 1800, 0.01
 
 
-def place_of(about: files.About) -> Place:
+def about(place: Place, settings: Settings) -> files.About:
+    """What a checkpoint says of itself. With a model's settings, it can serve as one."""
+    bare = Place(msgspec.structs.replace(place.entry, order=b""), place.offset)
+    return {"settings": model_settings(settings), "place": msgspec.to_builtins(bare, str_keys=True)}
+
+
+def place_of(said: files.About) -> Place:
     """The last journal entry that a checkpoint holds."""
-    return msgspec.convert(about["place"], Place, str_keys=True)
+    return msgspec.convert(said["place"], Place, str_keys=True)
 
 
 class Keeper:
@@ -51,24 +59,22 @@ class Keeper:
         """The newest checkpoint that is whole, if any is."""
         for path in self.paths:
             try:
-                state, about = self._store.read(path)
+                state, said = self._store.read(path)
             except DamagedError as error:
                 _log.warning("%s. Trying the one before it", error)
                 continue
-            self._newest = place_of(about)
+            self._newest = place_of(said)
             return state, self._newest
         return None
 
-    def take(self, state: State, place: Place, settings: dict[str, Any]) -> Future[int]:
+    def take(self, state: State, place: Place, settings: Settings) -> Future[int]:
         """Start a checkpoint of committed state. The future gives its size once it is stored.
 
         The arrays may change as soon as this returns: a forked child writes them as they were.
         """
-        bare = Place(msgspec.structs.replace(place.entry, order=b""), place.offset)
-        about = {"settings": settings, "place": msgspec.to_builtins(bare, str_keys=True)}
         with ExitStack() as stack:
             file = stack.enter_context(self._store.writing(self._path(place)))
-            child = _write_in_child(file, state, about)
+            child = _write_in_child(file, state, about(place, settings))
             return self._pool.submit(self._publish, stack.pop_all(), child, place)
 
     def close(self) -> None:
@@ -95,7 +101,7 @@ class Keeper:
         return self._store.size(self._path(place))
 
 
-def _write_in_child(file: IO[bytes], state: State, about: files.About) -> int:
+def _write_in_child(file: IO[bytes], state: State, said: files.About) -> int:
     if child := os.fork():
         return child
     # Only this thread lives on here, so nothing may run that could want another's lock.
@@ -106,7 +112,7 @@ def _write_in_child(file: IO[bytes], state: State, about: files.About) -> int:
         # If the worker is killed, its port and its connections must not stay open here.
         os.closerange(0, file.fileno())
         os.closerange(file.fileno() + 1, os.sysconf("SC_OPEN_MAX"))
-        files.write(file, state, about)
+        files.write(file, state, said)
         status = 0
     except OSError as error:
         status = error.errno or status

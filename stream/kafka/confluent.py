@@ -214,12 +214,15 @@ class _Consumer(Consumer):
             "fetch.max.bytes": max(buffer_bytes // 2, 10**6),
             "queued.max.messages.kbytes": buffer_bytes // 2000 + 1,
         }
-        self._consumer = _consumer(cluster, "oddedge", own)
+        self._connect = partial(_consumer, cluster, "oddedge", own)
+        self._consumer = self._connect()
         self._positions: Offsets = {}
         self._paused: set[int] = set()
 
     def assign(self, start: Offsets) -> None:
-        self.pause(())
+        if self._positions:  # librdkafka would go on reporting the old positions for a while
+            self._consumer.close()
+            self._consumer, self._paused = self._connect(), set()
         self._consumer.assign(_at(self._topic, start))
         self._positions = dict(start)
 

@@ -17,7 +17,7 @@ from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
 from threading import Event
 
-from stream.checkpoint.binding import Binding, model_settings
+from stream.checkpoint.binding import Binding
 from stream.checkpoint.journal import Entry, Journal, Order, Place, pack
 from stream.checkpoint.keeper import Keeper
 from stream.checkpoint.store import Store
@@ -286,8 +286,7 @@ class Owner:
 
     def _checkpoint(self) -> None:
         self._checkpointed_at, self._attempted = time.monotonic(), self._place.entry.number
-        state, settings = self._graphs.state_views(), model_settings(self._settings)
-        self._writing = self._keeper.take(state, self._place, settings)
+        self._writing = self._keeper.take(self._graphs.state_views(), self._place, self._settings)
         self._metrics.checkpoint_pause.set(time.monotonic() - self._checkpointed_at)
 
     def _await_checkpoint(self) -> None:

@@ -8,7 +8,7 @@ import msgspec
 from prometheus_client import CollectorRegistry
 
 from stream.checkpoint import binding as bindings
-from stream.checkpoint.binding import Binding, model_settings
+from stream.checkpoint.binding import Binding
 from stream.checkpoint.journal import Place
 from stream.checkpoint.keeper import place_of
 from stream.checkpoint.store import Store
@@ -143,7 +143,7 @@ def _rebuild_slot(service: Service, slot: int) -> int:
     graphs.conclude(place.entry.at, idle=False)
     place = Place(msgspec.structs.replace(place.entry, limits=limits(settings)), place.offset)
     with service.keeper(slot) as keeper:
-        keeper.take(graphs.state_views(), place, model_settings(settings)).result()
+        keeper.take(graphs.state_views(), place, settings).result()
     return learned
 
 

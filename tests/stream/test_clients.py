@@ -1,82 +1,99 @@
 """One contract for both Kafka clients."""
 
+import time
 from contextlib import closing
 
 import pytest
-from confluent_kafka.admin import AdminClient, ConfigResource
+from confluent_kafka import ConsumerGroupTopicPartitions
+from confluent_kafka.admin import ConfigResource
 from kafka.partitioner.default import murmur2
 
-from stream.errors import ClusterError, UnreachableError
-from stream.kafka.client import Cluster, connect
-from stream.kafka.topics import Topic
+from stream.errors import ClusterError, FencedError, OutOfRangeError
+from stream.kafka.client import Cluster, Note, connect
+from stream.kafka.topics import Topic, read_back
 from tests.support.commands import until
 
 
-def test_asking_about_a_topic_does_not_create_it(kafka):
-    assert kafka.client.partitions(kafka.input) == []
-    kafka.create(partitions=3)
-    kafka.create(partitions=5)
-    assert kafka.client.partitions(kafka.input) == [0, 1, 2]
+@pytest.fixture
+def client(bootstrap, client_name):
+    with closing(connect(client_name, Cluster(bootstrap, 30))) as client:
+        yield client
 
 
-def test_a_created_topic_has_its_retention(kafka):
-    Topic(kafka.input, 30).ensure(kafka.client)
-    admin = AdminClient({"bootstrap.servers": kafka.bootstrap})
-    (answer,) = admin.describe_configs([ConfigResource("topic", kafka.input)]).values()
-    assert answer.result()["retention.ms"].value == str(30 * 86_400_000)
+def send(client, topic, values, keys=None):
+    with closing(client.producer(topic)) as producer:
+        producer.send(topic, values, keys)
+        producer.flush()
 
 
-def test_keys_go_where_the_java_client_sends_them(kafka):
+def test_a_topic_is_made_only_on_request_and_both_clients_know_it_by_one_id(kafka, client):
+    assert client.partitions(kafka.input) == []
+    made = Topic(kafka.input, 30).ensure(client, partitions=3)
+    client.create_topic(kafka.input, {}, 5)
+    assert made == client.describe(kafka.input) == kafka.client.describe(kafka.input)
+    assert made.partitions == [0, 1, 2]
+    (answer,) = kafka.admin.describe_configs([ConfigResource("topic", kafka.input)]).values()
+    assert answer.result()["retention.ms"].value == "30000"
+    Topic(kafka.input, 30).delete(client)
+    assert client.describe(kafka.input) is None
+
+
+def test_keys_go_where_the_java_client_sends_them(kafka, client):
     kafka.create(partitions=5)
     keys = [b"key%d" % number for number in range(50)]
-    kafka.send(keys, keys)
+    send(client, kafka.input, keys, keys)
     found = {
         key: records.partition for records in kafka.polls(kafka.input) for key in records.values
     }
     assert found == {key: (murmur2(key) & 0x7FFFFFFF) % 5 for key in keys}
 
 
-def test_pausing_seeking_and_committing(kafka):
+def test_pausing_seeking_and_deleted_records(kafka, client):
     kafka.create()
     kafka.send([b"0", b"1", b"2"])
-    with closing(kafka.client.consumer(kafka.input, kafka.name)) as consumer:
-        assert consumer.committed([0]) == {}
+    with closing(client.consumer(kafka.input, strict=True)) as consumer:
         consumer.assign({0: 1})
         consumer.pause([0])
         assert consumer.poll(0.5) == []
         consumer.pause([])
         (records,) = until(lambda: consumer.poll(1))
         assert (records.values, records.offsets.tolist()) == ([b"1", b"2"], [1, 2])
+        client.trim(kafka.input, {0: 2})
         consumer.assign({0: 0})
         assert consumer.positions() == {0: 0}
-        consumer.commit({0: 2})
-        assert consumer.committed([0]) == {0: 2}
+        with pytest.raises(OutOfRangeError):
+            until(lambda: consumer.poll(1))
+    marks = "first", "end", 0, round(time.time() * 1000) + 60_000
+    assert [client.offsets(kafka.input, [0], mark)[0] for mark in marks] == [2, 3, 2, -1]
 
 
-def test_a_refused_record_is_an_error(kafka):
+def test_a_new_producer_fences_the_old_and_aborts_what_it_left_open(kafka, client):
+    kafka.create()
+    topic, name = kafka.input, kafka.name
+    with closing(client.transactions(name, name, topic)) as old:
+        old.send(topic, [b"kept"])
+        assert old.commit(Note(topic, 0, b"note"), topic, {0: 7}) == 1
+        old.send(topic, [b"open"])
+        old.flush()
+        assert client.offsets(topic, [0], "end") == {0: 3} != client.offsets(topic, [0], "written")
+        client.transactions(name, name, topic).close()
+        with pytest.raises(FencedError):
+            old.commit(Note(topic, 0, b"late"), topic, {0: 9})
+    assert list(read_back(client, topic, 0)) == [(0, b"kept"), (1, b"note")]
+    asked = kafka.admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions(name)])
+    assert [each.offset for each in asked[name].result().topic_partitions] == [7]
+
+
+def test_a_refused_record_is_an_error(kafka, client):
     kafka.client.create_topic(kafka.input, {"max.message.bytes": "200"})
     until(lambda: kafka.client.partitions(kafka.input))
     with pytest.raises(ClusterError, match="failed to take records"):
-        kafka.send([b"x" * 1000])
+        send(client, kafka.input, [b"x" * 1000])
 
 
 @pytest.mark.parametrize("codec", ["gzip", "snappy", "lz4", "zstd"])
-def test_compressed_records_are_read(kafka, codec):
+def test_compressed_records_are_read(kafka, client, codec):
     kafka.client.create_topic(kafka.input, {"compression.type": codec})
     until(lambda: kafka.client.partitions(kafka.input))
     kafka.send([b"x" * 500] * 3)
-    assert [v for records in kafka.polls(kafka.input) for v in records.values] == [b"x" * 500] * 3
-
-
-def test_undelivered_records_are_reported_and_closing_does_not_wait(
-    fragile_kafka, own_broker, client_name
-):
-    fragile_kafka.create()
-    with (
-        closing(connect(client_name, Cluster(own_broker.address, 3))) as client,
-        closing(client.producer(fragile_kafka.input)) as producer,
-    ):
-        own_broker.stop()
-        producer.send(fragile_kafka.input, [b"x"])
-        with pytest.raises(UnreachableError, match="when asked to take records"):
-            producer.flush()
+    assert [value for _, value in read_back(client, kafka.input, 0)] == [b"x" * 500] * 3

@@ -65,6 +65,8 @@ def test_a_doubtful_time_is_never_guessed(time):
         (b'{"src": "a", "time": 1}', "missing required field `dst`"),
         (b'{"src": "%s", "dst": "b", "time": 1}' % (b"x" * 3000), "src is longer than 2,048"),
         (b'{"deep": %s}' % (b"[" * 100_000), "nested too deeply"),
+        (GOOD[:-1] + b', "x": %s}' % (b"[" * 128 + b"]" * 128), "more than 128 levels"),
+        (GOOD[:-1] + b', "x": "%s"}' % (b"x" * 2**22), "larger than 4,194,304 bytes"),
     ],
     ids=lambda value: str(value)[:30],
 )
@@ -160,3 +162,8 @@ def test_an_unusable_file_gets_a_message_that_names_the_cause(tmp_path, name, co
 def test_one_field_cannot_play_two_parts():
     with pytest.raises(SettingsError, match="--src and --dst both name 'src'"):
         Fields.of(Settings(dst="src"))
+
+
+def test_brackets_that_do_not_nest_are_no_fault():
+    wide = GOOD[:-1] + b', "x": "\\"%s", "y": [%s]}' % (b"[" * 500, b",".join([b"{}"] * 500))
+    assert len(DECODER.decode([wide]).edges) == 1

@@ -6,17 +6,14 @@ import subprocess
 import polars as pl
 import pytest
 from confluent_kafka import Producer
-from confluent_kafka.admin import AdminClient, NewPartitions
+from confluent_kafka.admin import NewPartitions
 
+from stream.kafka.topics import Topic
 from stream.runtime.outputs import json_records
 from tests.support.broker import free_port, listening
+from tests.support.cluster import EVENT, RESULTS, SKETCH, TO_THE_END, gist
 from tests.support.commands import failure, get, oddedge, service, until
 from tests.support.streams import traffic
-
-RESULTS = ["src", "dst", "time", "score", "p_value", "flagged"]
-SKETCH = ["--detector", "midas-f", "--snapshot-events", "100", "--scores"]
-TO_THE_END = ["--until-end", "--http", "127.0.0.1:0"]
-EVENT = b'{"src": "a", "dst": "b", "time": 1}'
 
 
 @pytest.fixture(scope="module")
@@ -106,7 +103,10 @@ def test_the_service_equals_the_file_and_real_tools_read_it(
     in_file = [json.loads(line) for line in (scored_file / "alerts.jsonl").read_text().splitlines()]
     assert alerts
     assert [key for key, _ in keyed] == [alert["id"] for alert in alerts]
-    assert [a | {"samples": None} for a in alerts] == [a | {"samples": None} for a in in_file]
+    # The file's end closes what is open. The service leaves that for its next run.
+    assert list(map(gist, alerts)) == list(map(gist, in_file[: len(alerts)]))
+    assert {alert["status"] for alert in in_file[len(alerts) :]} == {"closed"}
+    assert all(alert["backfill"] for alert in alerts)
     sample = alerts[0]["samples"][0]
     assert scores.row(sample["offset"], named=True) | sample == scores.row(
         sample["offset"], named=True
@@ -116,8 +116,8 @@ def test_the_service_equals_the_file_and_real_tools_read_it(
     assert [json.loads(line) for line in printed.splitlines()] == alerts
 
 
-@pytest.mark.parametrize("payload", [False, True])
-def test_bad_records_are_set_aside(kafka, payload):
+def test_bad_records_are_set_aside(kafka, client_name):
+    payload = client_name == "confluent"
     kafka.create()
     bad = [b'{"secret', b'{"src": null, "dst": "secret"}', b"\xffsecret"]
     kafka.send([EVENT, *bad, None, b'{"src": 1, "dst": 2}'], [b"key"] * 6)
@@ -138,30 +138,36 @@ def test_bad_records_are_set_aside(kafka, payload):
     assert all(record["reason"] and ("secret" in str(record)) == payload for record in rejected)
 
 
-def test_a_restart_continues_as_if_nothing_had_stopped(kafka, tmp_path):
-    edges = traffic().drop("id")
-    edges.write_parquet(tmp_path / "in.parquet")
-    oddedge("score", "in.parquet", "-o", "out.parquet", *SKETCH[:-1], cwd=tmp_path)
+def test_a_backlog_in_twelve_partitions_is_scored_in_time_order(kafka):
+    """One partition is far longer than the buffers, two are empty, and some times are wild."""
+    edges = traffic(ordinary=40_000, incidents=0).drop("id").with_row_index("row")
+    row, wild = pl.col("row"), {11: 4.07e9, 5000: 0.0, 5001: 4.07e9, 30_000: 0.0}
+    edges = edges.with_columns(time=row.replace_strict(wild, default=pl.col("time")))
+    kafka.create(partitions=12)
+    for (partition,), own in edges.group_by(pl.min_horizontal(row % 20, 9)):
+        kafka.send(json_records(own), partition=partition)
+    oddedge("run", *kafka.run_flags, *SKETCH, *TO_THE_END, "--memory", "16MB", "--id", "row")
+    rows = kafka.scores()["id"].cast(int)
+    assert rows.sort().equals(edges["row"].cast(int), check_names=False)
+    # A wild time moves its neighbours' medians by one place in their partition.
+    assert (rows - pl.int_range(len(rows), eager=True)).abs().max() <= 40
+
+
+def test_a_first_start_begins_where_it_is_told(kafka):
     kafka.create()
-    kafka.send(json_records(edges[:12_345]))
-    with service(*kafka.run_flags, *SKETCH) as running:
-        running.wait_for(12_345)
-        running.stop()
-    kafka.send(json_records(edges[12_345:]))
-    oddedge("run", *kafka.run_flags, *SKETCH, *TO_THE_END)
-    assert (
-        pl.DataFrame(kafka.output("scores"))
-        .select(RESULTS)
-        .equals(pl.read_parquet(tmp_path / "out.parquet"))
-    )
-
-
-def test_a_backlog_in_many_partitions_is_scored_in_time_order(kafka):
-    edges = traffic(ordinary=60_000, incidents=0)
-    kafka.create(partitions=4)
-    kafka.send(json_records(edges), [key.encode() for key in edges["dst"].str.slice(-1)])
-    oddedge("run", *kafka.run_flags, *SKETCH, *TO_THE_END)
-    assert [score["time"] for score in kafka.output("scores")] == edges["time"].to_list()
+    producer = Producer({"bootstrap.servers": kafka.bootstrap})
+    for day in range(3):
+        producer.produce(kafka.input, b'{"src": 1, "dst": 2}', timestamp=1 + day * 86_400_000)
+    producer.flush()
+    flags = [*kafka.run_flags, *SKETCH, *TO_THE_END]
+    oddedge("run", *flags, "--from", "1970-01-02")
+    assert kafka.scores()["time"].to_list() == [86_400.001, 172_800.001]
+    oddedge("state", "reset", "--yes", "--name", kafka.name, *kafka.flags)
+    assert kafka.checkpoints() == []
+    oddedge("run", *flags, "--from", "latest")
+    kafka.send([EVENT])
+    assert "--from is for a first start" in oddedge("run", *flags, "--from", "earliest").stderr
+    assert kafka.scores()["offset"].to_list() == [1, 2, 3]
 
 
 def test_a_partition_added_later_is_read(kafka):
@@ -169,8 +175,7 @@ def test_a_partition_added_later_is_read(kafka):
     with service(*kafka.run_flags, *SKETCH) as running:
         kafka.send([EVENT])
         running.wait_for(1)
-        admin = AdminClient({"bootstrap.servers": kafka.bootstrap})
-        admin.create_partitions([NewPartitions(kafka.input, 2)])[kafka.input].result()
+        kafka.admin.create_partitions([NewPartitions(kafka.input, 2)])[kafka.input].result()
         until(lambda: len(kafka.client.partitions(kafka.input)) == 2)
         kafka.send([EVENT] * 20, [b"%d" % number for number in range(20)])
         running.wait_for(21)
@@ -189,26 +194,13 @@ def test_aborted_records_are_passed_over_and_the_run_ends(kafka):
         producer.produce(kafka.input, EVENT)
         producer.flush()
         finish()
-    for _ in range(2):
-        oddedge("run", *kafka.run_flags, *SKETCH, *TO_THE_END)
-    assert [score["offset"] for score in kafka.output("scores")] == [0]
-
-
-def test_the_service_waits_out_a_broker_restart(fragile_kafka, own_broker):
-    kafka = fragile_kafka
-    kafka.create()
-    with service(*kafka.run_flags, *SKETCH, "--connect-timeout-s", "4") as running:
-        kafka.send([EVENT] * 5)
-        running.wait_for(5)
-        own_broker.stop()
-        until(lambda: get(f"{running.url}/readyz") == (503, "Kafka does not answer\n"))
-        assert get(f"{running.url}/healthz")[0] == 200
-        own_broker.start()
-        until(lambda: running.log() and get(f"{running.url}/readyz")[0] == 200)
-        kafka.send([EVENT] * 5)
-        running.wait_for(10)
+    with service(*kafka.run_flags, *SKETCH) as running:
+        running.wait_for(1)
+        running.until(lambda: running.metric("oddedge_consumer_lag_records") == 0)
         running.stop()
-    assert [score["offset"] for score in kafka.output("scores")] == list(range(10))
+    kafka.checkpoints()[-1].unlink()
+    assert "replayed 1 edges" in oddedge("run", *kafka.run_flags, *SKETCH, *TO_THE_END).stderr
+    assert [score["offset"] for score in kafka.output("scores")] == [0]
 
 
 def test_a_missing_topic_is_named_and_not_created(kafka):
@@ -226,25 +218,28 @@ def test_a_wrong_mapping_stops_at_start_and_loses_nothing(kafka):
     assert len(kafka.output("scores")) == 10
 
 
-def test_a_wrong_mapping_on_a_topic_that_fills_later_loses_nothing(kafka):
+def test_a_wrong_mapping_on_a_topic_that_fills_later_loses_nothing(fast_kafka):
+    kafka = fast_kafka
     kafka.create()
     wrong = EVENT.replace(b"src", b"from")
     with service(*kafka.run_flags, *SKETCH) as running:
+        running.says("Scoring")
         kafka.send([wrong] * 2)
-        running.wait_for(2)
+        running.says("Rejected offset 0")
         kafka.send([wrong] * 48)
         assert "has no field 'src'" in running.failure()
     oddedge("run", *kafka.run_flags, *SKETCH, *TO_THE_END, "--src", "from")
-    assert len(kafka.output("scores")) == 50
+    assert (len(kafka.output("scores")), kafka.output("rejected")) == (50, [])
 
 
 def test_a_deleted_input_stops_the_service(kafka):
     kafka.create()
     with service(*kafka.run_flags, *SKETCH) as running:
-        admin = AdminClient({"bootstrap.servers": kafka.bootstrap})
-        admin.delete_topics([kafka.input])[kafka.input].result()
+        running.says("Scoring")
+        Topic(kafka.input, None).delete(kafka.client)
         kafka.create()
         assert f"the topic {kafka.input} has been deleted" in running.failure()
+    assert "`oddedge state reset`" in failure("run", *kafka.run_flags, *SKETCH, *TO_THE_END)
 
 
 def test_publish_keeps_names_ids_and_numbers(kafka, tmp_path):

@@ -25,6 +25,8 @@ def test_a_flag_beats_a_variable_and_that_beats_the_file(tmp_path):
         ({"bootstrap": "a:1,b"}, {}, "--bootstrap is 'a:1,b': expected host:port"),
         ({"name": "a b"}, {}, "--name is 'a b': expected up to 249 letters"),
         ({"snapshot_s": "nan"}, {}, "--snapshot-s is 'nan': input should be a finite number"),
+        ({}, {"ODDEDGE_FROM": "soon"}, "ODDEDGE_FROM is 'soon': expected earliest, latest,"),
+        ({"max_age": "3 moons"}, {}, "--max-age is '3 moons': expected a number and its unit"),
         ({}, {"ODDEDGE_CONFIG": "none.toml"}, "cannot read the config file none.toml"),
     ],
 )

@@ -1,8 +1,10 @@
 """A test's own topics on a broker, and the account that a service must give of them."""
 
 import json
+import os
 import uuid
 from contextlib import closing
+from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -17,6 +19,9 @@ from tests.support.streams import batch
 
 RESULTS = ["src", "dst", "time", "score", "p_value", "flagged"]
 PLACE = ["partition", "offset"]
+SKETCH = ["--detector", "midas-f", "--snapshot-events", "100", "--scores"]
+TO_THE_END = ["--until-end", "--http", "127.0.0.1:0"]
+EVENT = b'{"src": "a", "dst": "b", "time": 1}'
 
 
 class Kafka:
@@ -60,6 +65,11 @@ class Kafka:
     def scores(self):
         return pl.read_ndjson(b"\n".join(self.values("scores")))
 
+    def checkpoints(self):
+        """Those in the default state folder, oldest first."""
+        folder = Path(os.environ["XDG_STATE_HOME"], "oddedge", self.name)
+        return sorted(folder.glob("*/slot-0/*.safetensors"))
+
     def aborted(self, suffix):
         """How many transactions wrote to an output and did not commit, at the least."""
         offsets = np.concatenate([each.offsets for each in self.polls(f"{self.name}.{suffix}")])
@@ -67,7 +77,10 @@ class Kafka:
 
     def audit(self, **settings):
         """Check that each record is accounted for once, and that the results are those of an
-        unbroken run in the same order. Gives the numbers of scores, rejections and alerts."""
+        unbroken run in the same order. Gives the numbers of scores, rejections and alerts.
+
+        With no settings, those of ``SKETCH`` are meant.
+        """
         scores, rejected, alerts = self.scores(), self.output("rejected"), self.output("alerts")
         sent = [
             (records.partition, offset)
@@ -78,6 +91,7 @@ class Kafka:
         seen = scores.select(PLACE).rows() + [(r["partition"], r["offset"]) for r in rejected]
         assert sorted(seen) == sorted(sent)
 
+        settings = settings or {"detector": "midas-f", "snapshot_events": 100}
         results = build_pipeline(Settings(**settings)).process(batch(scores))
         for name in RESULTS[3:]:
             assert (scores[name].to_numpy() == getattr(results, name)).all(), name
