@@ -10,9 +10,11 @@ A call that times out raises :class:`UnreachableError`, and a refusal :class:`Cl
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping
+from concurrent.futures import Future
 from dataclasses import dataclass, field
 from itertools import repeat
 from pkgutil import resolve_name
+from threading import Thread
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
@@ -111,7 +113,7 @@ class Membership(ABC):
 
     @abstractmethod
     def poll(self, timeout_s: float) -> set[int] | None:
-        """Stay in the group. Gives this member's partitions, or nothing until it has joined."""
+        """Stay in the group. Gives this member's partitions, or nothing while it is out."""
 
     @abstractmethod
     def close(self) -> None:
@@ -174,6 +176,22 @@ class Cluster:
                 f"to {action}. Check that it is running, and that --bootstrap is right"
             )
         return ClusterError(f"Kafka at {self.bootstrap} failed to {action}: {cause}")
+
+    def bounded(self, action: str, call: Callable[[], object]) -> None:
+        """Make a call that heeds no timeout, and abandon it if it takes too long."""
+        outcome: Future[object] = Future()
+
+        def attempt() -> None:
+            try:
+                outcome.set_result(call())
+            except Exception as error:
+                outcome.set_exception(error)
+
+        Thread(target=attempt, name=action, daemon=True).start()
+        try:
+            outcome.result(self.timeout_s)
+        except TimeoutError:
+            raise self.fault(action, None, passing=True) from None
 
 
 class Client(ABC):

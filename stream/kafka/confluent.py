@@ -281,7 +281,9 @@ class _Membership(Membership):
             "max.poll.interval.ms": MAX_POLL_INTERVAL_MS,
         }
         self._consumer = _consumer(cluster, group, own)
-        self._consumer.subscribe([topic], on_assign=self._gain, on_revoke=self._lose)
+        self._consumer.subscribe(
+            [topic], on_assign=self._gain, on_revoke=self._give_up, on_lost=self._lose
+        )
 
     def poll(self, timeout_s: float) -> set[int] | None:
         with _trying(self._cluster, f"keep this worker in the group {self._group}"):
@@ -296,9 +298,13 @@ class _Membership(Membership):
     def _gain(self, _: object, partitions: list[TopicPartition]) -> None:
         self._held = (self._held or set()) | {each.partition for each in partitions}
 
-    def _lose(self, _: object, partitions: list[TopicPartition]) -> None:
-        self._release(lost := {each.partition for each in partitions})
-        self._held = (self._held or set()) - lost
+    def _give_up(self, _: object, partitions: list[TopicPartition]) -> None:
+        self._release(revoked := {each.partition for each in partitions})
+        self._held = (self._held or set()) - revoked
+
+    def _lose(self, consumer: object, partitions: list[TopicPartition]) -> None:
+        self._give_up(consumer, partitions)
+        self._held = None
 
 
 def _producer(cluster: Cluster, own: Mapping[str, Any]) -> confluent_kafka.Producer:
@@ -377,7 +383,8 @@ class _Transactions(_Producer, Transactions):
                 partition=note.partition,
                 on_delivery=lambda _, message: written.append(message.offset()),
             )
-            self._producer.send_offsets_to_transaction(_at(topic, read), self._group, timeout_s)
+            add = partial(self._producer.send_offsets_to_transaction, _at(topic, read), self._group)
+            self._cluster.bounded("commit a transaction", add)
             self._producer.commit_transaction(timeout_s)
             self._producer.begin_transaction()
         return int(written[0])

@@ -1,12 +1,10 @@
 """The adapter for kafka-python."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import repeat
 from operator import attrgetter
-from threading import Thread
 from typing import Any
 
 from kafka import (
@@ -244,6 +242,10 @@ class _Membership(Membership, ConsumerRebalanceListener):  # type: ignore[misc]
     def on_partitions_revoked(self, revoked: Any) -> None:
         self._release({each.partition for each in revoked})
 
+    def on_partitions_lost(self, lost: Any) -> None:
+        self._joined = False
+        self.on_partitions_revoked(lost)
+
 
 class _AbandoningProducer(KafkaProducer):  # type: ignore[misc]
     """close() flushes first, and stays open if that times out. Given no time, this skips it."""
@@ -318,25 +320,9 @@ class _Transactions(_Producer, Transactions):
         offsets = {TopicPartition(topic, each): OffsetAndMetadata(at) for each, at in read.items()}
         with _trying(self._cluster, "commit a transaction"):
             # Offsets go under the group's name with no generation: the identity does the fencing.
-            self._bounded(partial(self._producer.send_offsets_to_transaction, offsets, self._group))
+            add = partial(self._producer.send_offsets_to_transaction, offsets, self._group)
+            self._cluster.bounded("commit a transaction", add)
             self.flush()
-            self._bounded(self._producer.commit_transaction)
+            self._cluster.bounded("commit a transaction", self._producer.commit_transaction)
             self._producer.begin_transaction()
         return int(written.value.offset)
-
-    def _bounded(self, call: Callable[[], None]) -> None:
-        """These calls take no timeout, and wait for ever if Kafka has gone."""
-        outcome: Future[None] = Future()
-
-        def attempt() -> None:
-            try:
-                call()
-                outcome.set_result(None)
-            except Exception as error:
-                outcome.set_exception(error)
-
-        Thread(target=attempt, name="commit", daemon=True).start()
-        try:
-            outcome.result(self._cluster.timeout_s)
-        except TimeoutError:
-            raise errors.KafkaTimeoutError from None

@@ -179,7 +179,8 @@ class Graphs:
 
     def _is_over(self, name: str, now: float) -> bool:
         quiet_s = now - self._roster.seats[name].active_at
-        return quiet_s >= QUIET_S and self._pipelines[name].open_incidents > 0
+        most_s = min(QUIET_S, self._limits.max_age_s or QUIET_S)  # an open incident holds ids
+        return quiet_s >= most_s and self._pipelines[name].open_incidents > 0
 
     def _next_run(self, edges: pl.DataFrame, alerts: list[Alert]) -> pl.DataFrame:
         """The first edges, up to where the memory must be shared anew. It seats their graphs."""

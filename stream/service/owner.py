@@ -11,6 +11,7 @@ After any fault the owner is thrown away with its state, and a new one starts fr
 """
 
 import logging
+import math
 import time
 from concurrent.futures import Future
 from contextlib import ExitStack, closing, suppress
@@ -37,7 +38,7 @@ from stream.settings import Settings
 _log = logging.getLogger(__name__)
 _COMMIT_LIVE_S, _COMMIT_BEHIND_S = 0.2, 1.0
 _COMMIT_RECORDS = 2 * STEP_EDGES  # keeps an entry's order well under Kafka's record size
-_LOOK_EVERY_S, _REPORT_EVERY_S, _ROUTER_GRACE_S = 1, 30, 30
+_TOTAL_EVERY_S, _REPORT_EVERY_S, _ROUTER_GRACE_S = 1, 30, 30
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,7 +119,7 @@ class Owner:
         self._open_records = self._open_bytes = 0
         self._writing: Future[int] | None = None
         self._stored = self._attempted = 0
-        self._committed_at = self._looked_at = self._checkpointed_at = -float("inf")
+        self._committed_at = self._shown_at = self._checkpointed_at = -math.inf
         self._started_at = self._reported_at = time.monotonic()
         self._shown, self._warm = -1, False
 
@@ -230,11 +231,7 @@ class Owner:
         is_urgent = self._sinks.tally.alerts or (self._service.routes(self._slot) and not behind)
         if is_full or is_time or is_urgent:
             self._commit(last=is_full)
-        lag = self._reader.lag(self._place.entry.offsets)
-        self._metrics.show_reading(self._slot, lag=lag, buffer_bytes=self._reader.held_bytes)
-        if now - self._looked_at >= _LOOK_EVERY_S:
-            self._looked_at = now
-            self._show()
+        self._show()
 
     def _commit(self, *, last: bool) -> None:
         """Commit if anything has changed. If this is the ``last`` chance, a doubt is settled."""
@@ -256,8 +253,9 @@ class Owner:
             )
             self._service.unsure[self._slot] = entry, self._sinks.tally
             offset = self._sinks.commit(self._journal.note(entry), self._topic, offsets)
-            self._metrics.count(self._service.unsure.pop(self._slot)[1])
             self._place, self.committed = Place(entry, offset), offsets
+            self._show()
+            self._metrics.count(self._service.unsure.pop(self._slot)[1])
             self._orders, self._open_records, self._open_bytes = [], 0, 0
             self._committed_at = time.monotonic()
         self._checkpoint_if_due()
@@ -313,9 +311,14 @@ class Owner:
             _log.info("Incidents still open in %s, for its next owner: %d", self._name, count)
 
     def _show(self) -> None:
-        if self._shown == self._place.entry.number:
+        entry, now = self._place.entry, time.monotonic()
+        lag = self._reader.lag(entry.offsets)
+        self._metrics.show_reading(self._slot, lag=lag, buffer_bytes=self._reader.held_bytes)
+        # Adding up many graphs takes too long to do at every commit.
+        is_soon = self._settings.graph and now - self._shown_at < _TOTAL_EVERY_S
+        if is_soon or self._shown == entry.number:
             return
-        self._shown, totals, now = self._place.entry.number, self._graphs.totals(), time.monotonic()
+        self._shown, self._shown_at, totals = entry.number, now, self._graphs.totals()
         self._metrics.show(self._slot, totals)
         if self._warm or self.unready or self._settings.graph:
             return

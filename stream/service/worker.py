@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import math
 import time
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import closing, suppress
@@ -58,7 +59,7 @@ class Worker:
         self._owners: dict[int, tuple[Owner, Future[None]]] = {}
         self._pool = ThreadPoolExecutor(binding.slots, "owner")
         self._announced: set[int] | None = None
-        self._looked_at = -float("inf")
+        self._looked_at = -math.inf
         _rehearse(settings)
 
     def run(self, stop: Event) -> None:
@@ -101,6 +102,8 @@ class Worker:
                     self._reap()
                     if held is not None:
                         self._own(held & slots)
+                    elif self._announced is not None:
+                        self._announced, self._endpoints.unready = None, "rejoining the group"
                     self._look_around()
                 self._endpoints.unready = "stopping"
                 self._stop_owners()

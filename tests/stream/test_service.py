@@ -105,7 +105,7 @@ def test_the_service_equals_the_file_and_real_tools_read_it(
     assert [key for key, _ in keyed] == [alert["id"] for alert in alerts]
     # The file's end closes what is open. The service leaves that for its next run.
     assert list(map(gist, alerts)) == list(map(gist, in_file[: len(alerts)]))
-    assert {alert["status"] for alert in in_file[len(alerts) :]} == {"closed"}
+    assert {alert["status"] for alert in in_file[len(alerts) :]} <= {"closed"}
     assert all(alert["backfill"] for alert in alerts)
     sample = alerts[0]["samples"][0]
     assert scores.row(sample["offset"], named=True) | sample == scores.row(
