@@ -59,6 +59,8 @@ class Binding(msgspec.Struct, kw_only=True, frozen=True):
     ----------
     id
         Names the binding's folder. The store that has this folder is the service's store.
+    topic_ids
+        Kafka's ids of the topics that the stored offsets point into.
     start, history_end
         Where the first start began to read, and where the input then ended.
     """
@@ -68,8 +70,7 @@ class Binding(msgspec.Struct, kw_only=True, frozen=True):
     revision: int = 0
     at: float = msgspec.field(default_factory=time.time)
     input: str
-    input_id: str
-    journal_id: str
+    topic_ids: dict[str, str]
     store: str
     slots: int
     settings: dict[str, Any]
@@ -86,6 +87,11 @@ class Binding(msgspec.Struct, kw_only=True, frozen=True):
             settings=service_settings(settings),
         )
 
+    def is_of(self, client: Client) -> bool:
+        """Whether its input is a topic of this cluster, and not only one of the same name."""
+        found = client.describe(self.input)
+        return found is not None and found.id == self.topic_ids[self.input]
+
     def start_of(self, slot: int) -> Offsets:
         """Where a slot began to read."""
         return {slot - 1: 0} if slot else self.start
@@ -98,8 +104,7 @@ class Binding(msgspec.Struct, kw_only=True, frozen=True):
                 f"the name {name} is bound to the input {self.input}, not {settings.input}. "
                 f"Give this service a --name of its own, or {anew}"
             )
-        journal = OwnTopics.of(name).journal.name
-        for topic, bound in ((self.input, self.input_id), (journal, self.journal_id)):
+        for topic, bound in self.topic_ids.items():
             if not (found := client.describe(topic)) or found.id != bound:
                 raise StateError(
                     f"the topic {topic} has been deleted since {name} first ran, so the stored "

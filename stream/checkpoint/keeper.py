@@ -108,6 +108,7 @@ def _write_in_child(file: IO[bytes], state: State, said: files.About) -> int:
     status = errno.EIO
     try:
         gc.disable()
+        os.nice(5)  # scoring comes first
         signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
         # If the worker is killed, its port and its connections must not stay open here.
         os.closerange(0, file.fileno())

@@ -45,6 +45,7 @@ from stream.kafka.client import (
 
 _FENCED = errors.ProducerFencedError, errors.InvalidProducerEpochError
 _PARTITION_FETCH_BYTES = 2**20
+_LONG_FETCH_MS = 5000  # a member wants no records, and each fetch costs an idle worker
 
 
 @contextmanager
@@ -221,6 +222,7 @@ class _Membership(Membership, ConsumerRebalanceListener):  # type: ignore[misc]
             cluster,
             group_id=group,
             partition_assignment_strategy=[Assignor],
+            fetch_max_wait_ms=_LONG_FETCH_MS,
             session_timeout_ms=SESSION_MS,
             heartbeat_interval_ms=HEARTBEAT_MS,
             max_poll_interval_ms=MAX_POLL_INTERVAL_MS,

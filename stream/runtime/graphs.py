@@ -60,6 +60,7 @@ class _Roster(msgspec.Struct):
     seats: dict[str, _Seat] = {}
     capacity: int = 0
     edges: int = 0
+    concluded_at: float = 0
     retired: dict[str, int] = {}
 
 
@@ -107,6 +108,9 @@ class Graphs:
 
     def is_due(self, now: float) -> bool:
         """Whether some graph has been quiet so long that it should hear of it."""
+        # Even with no graph left, ticks go on, because each one replaces an old checkpoint.
+        if self._roster.edges and now - self._roster.concluded_at >= tick_s(self._limits):
+            return True
         return any(
             now - seat.ticked_at >= tick_s(self._limits) or self._is_over(name, now)
             for name, seat in self._roster.seats.items()
@@ -127,6 +131,7 @@ class Graphs:
                     self._pipelines[name].pass_time(max(at - seat.ticked_at, 0))
                     seat.ticked_at = max(at, seat.ticked_at)
         self._touched.clear()
+        self._roster.concluded_at = at
         return alerts
 
     def close_incidents(self) -> list[Alert]:
@@ -204,21 +209,16 @@ class Graphs:
         return run
 
     def _score(self, run: pl.DataFrame, start: int, results: Results, *, backfill: bool) -> None:
-        rows, sizes, roster = np.arange(len(run)), [(len(run), "")], self._roster
-        if self._settings.graph:
-            order = run.select(pl.arg_sort_by("graph", maintain_order=True)).to_series()
-            rows, run = order.to_numpy(), run[order]
-            sizes = run["graph"].rle().struct.unnest().rows()
-        batch, at = self._fields.batch(run), 0
-        for size, name in sizes:
-            own = self._pipelines[name].process(batch[at : at + size], backfill=backfill)
-            where = start + rows[at : at + size]
-            results.score[where], results.p_value[where] = own.score, own.p_value
-            results.flagged[where] = own.flagged
-            results.alerts.extend(own.alerts)
-            roster.seats[name].edges += size
+        roster, run = self._roster, run.with_row_index("place", start)
+        # Each graph gets a copy of its rows. A slice would keep all of them alive while it idles.
+        for own in run.partition_by("graph") if self._settings.graph else [run]:
+            name, where = own["graph"][0] if self._settings.graph else "", own["place"].to_numpy()
+            found = self._pipelines[name].process(self._fields.batch(own), backfill=backfill)
+            results.score[where], results.p_value[where] = found.score, found.p_value
+            results.flagged[where] = found.flagged
+            results.alerts.extend(found.alerts)
+            roster.seats[name].edges += len(own)
             self._touched.add(name)
-            at += size
         roster.edges += len(run)
         if self._settings.graph and not roster.edges % _ROUND_EDGES:
             for seat in roster.seats.values():

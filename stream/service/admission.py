@@ -69,27 +69,25 @@ def _first(
     name, slots = settings.name, slot_count(settings)
     own = OwnTopics.of(name, limits(settings).max_age_s)
     for folder, description in store.marks().items():
-        earlier = bindings.decode(description, store.shown(folder))
-        if earlier.input_id != found.id:
+        if not bindings.decode(description, store.shown(folder)).is_of(client):
             _log.warning(
-                "%s has the state of an earlier %s, on another topic or cluster. It is left "
+                "%s has the state of an earlier %s, whose input is not in this cluster. It is left "
                 "there, and this is a first start",
                 *(store.shown(folder), name),
             )
         elif store.checkpoints(folder, 0) and not bindings.current(client, name):
             raise _forgotten(own, f"{store.location} has checkpoints of it")
-    journal = own.journal.ensure(client, slots)
+    topic_ids = {topic: found.id, own.journal.name: own.journal.ensure(client, slots).id}
     if Journal(client, own.journal.name, 0).last() and not bindings.current(client, name):
         raise _forgotten(own, f"{own.journal.name} shows that it has run")
     if settings.graph:
-        own.graphs.ensure(client, settings.graph_slots)
+        topic_ids[own.graphs.name] = own.graphs.ensure(client, settings.graph_slots).id
     own.owners.ensure(client, slots)
     end = client.offsets(topic, found.partitions, "end")
     start = client.offsets(topic, found.partitions, start_mark(settings.from_))
     return Binding(
         input=topic,
-        input_id=found.id,
-        journal_id=journal.id,
+        topic_ids=topic_ids,
         store=store.location,
         slots=slots,
         settings=service_settings(settings),

@@ -12,8 +12,6 @@ from stream.checkpoint.journal import Order
 from stream.kafka.client import Offsets
 from stream.service.sources import Stray
 
-STEP_EDGES = 50_000
-
 _SIDE = 50  # an edge takes its turn at the median time of itself and so many on each side
 _NEVER, _HISTORY_US = np.iinfo(np.int64).min // 2, 10**18
 _STRAY_BYTES = 200
@@ -105,26 +103,29 @@ class Merger:
         self._queues[partition].add(edges, strays, timed=not alone)
 
     def release(
-        self, behind: Collection[int], overdue: Mapping[int, int]
+        self, behind: Collection[int], overdue: Mapping[int, int], most: int
     ) -> tuple[pl.DataFrame | None, Order]:
-        """Give the edges that nothing unread should precede, and any below the overdue offsets."""
+        """Give the edges that nothing unread should precede, and any below the overdue offsets.
+
+        It stops after ``most`` of them, at the end of a record.
+        """
         horizon = min((self._queues[each].reached for each in behind), default=-_NEVER)
         counts = {}
         for partition, queue in sorted(self._queues.items()):
             count = int(queue.turns.searchsorted(horizon, "right"))
             if partition in overdue:
                 count = max(count, self._count(partition, overdue[partition]))
+            if count > most:
+                count = self._count(partition, queue.edges["read_at"][most - 1] + 1)
             if count:
                 counts[partition] = count
-        if len(self._queues) > 1:
-            counts = {partition: min(count, STEP_EDGES) for partition, count in counts.items()}
         order = _labels(counts)
         if len(counts) > 1:
             queues = [(self._queues[partition], count) for partition, count in counts.items()]
             # Where times are coarse, Kafka's timestamps tell which of equals came first.
             sent = [np.fmax.accumulate(q.edges["produced"][:n].to_numpy()) for q, n in queues]
             turns = np.concatenate([q.turns[:n] for q, n in queues])
-            order = order[np.lexsort((np.nan_to_num(np.concatenate(sent)), turns))[:STEP_EDGES]]
+            order = order[np.lexsort((np.nan_to_num(np.concatenate(sent)), turns))[:most]]
         return self._take(order), order
 
     def repeat(self, offsets: Offsets, order: Order | None) -> pl.DataFrame | None:

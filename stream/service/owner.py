@@ -22,15 +22,14 @@ from stream.checkpoint.binding import Binding
 from stream.checkpoint.journal import Entry, Journal, Order, Place, pack
 from stream.checkpoint.keeper import Keeper
 from stream.checkpoint.store import Store
-from stream.errors import StateError
+from stream.errors import ClusterError, StateError
 from stream.kafka.client import Client, Offsets
 from stream.kafka.topics import OwnTopics
 from stream.runtime.graphs import Graphs, tick_s
 from stream.runtime.setup import buffer_bytes, limits
 from stream.serve.metrics import Metrics, Tally
 from stream.service.mapping import MappingCheck
-from stream.service.merge import STEP_EDGES
-from stream.service.reader import POLL_S, Intake, Reader
+from stream.service.reader import POLL_S, STEP_EDGES, Intake, Reader
 from stream.service.sinks import Sinks
 from stream.service.sources import source_of
 from stream.settings import Settings
@@ -38,6 +37,7 @@ from stream.settings import Settings
 _log = logging.getLogger(__name__)
 _COMMIT_LIVE_S, _COMMIT_BEHIND_S = 0.2, 1.0
 _COMMIT_RECORDS = 2 * STEP_EDGES  # keeps an entry's order well under Kafka's record size
+_STEP_S, _LEAST_STEP_EDGES = 0.5, 1000
 _TOTAL_EVERY_S, _REPORT_EVERY_S, _ROUTER_GRACE_S = 1, 30, 30
 
 
@@ -104,6 +104,8 @@ class Owner:
         Why it is not yet scoring, or nothing once it is.
     committed
         The offsets of its last transaction, once it is scoring.
+    heard_at
+        When it last began a step, while it is scoring.
     """
 
     def __init__(self, service: Service, slot: int) -> None:
@@ -115,6 +117,8 @@ class Owner:
         self.stop = Event()
         self.unready: str | None = "restoring state"
         self.committed: Offsets | None = None
+        self.heard_at = math.inf
+        self._step_edges = _LEAST_STEP_EDGES
         self._orders: list[Order] = []
         self._open_records = self._open_bytes = 0
         self._writing: Future[int] | None = None
@@ -130,17 +134,27 @@ class Owner:
             stack.callback(self._metrics.forget, slot)
             self._sinks = stack.enter_context(closing(Sinks(service.client, self._settings, slot)))
             self._keeper = stack.enter_context(service.keeper(slot))
-            self._restore()
-            if service.routes(slot):
-                self._replay(None)
-            # Only slot 0 knows where the input ends. The worker stops the others.
-            follows = bool(slot) or not self._settings.until_end
-            start = self._place.entry.offsets
-            self._reader = stack.enter_context(service.reader(slot, start, follows=follows))
-            if not service.routes(slot):
-                self._replay(self._reader)
+            found = self._keeper.paths
+            try:
+                self._recover(stack)
+            except StateError as error:
+                if found and self._keeper.paths != found:
+                    raise ClusterError("The last owner was still storing checkpoints") from error
+                raise
             if not self.stop.is_set():
                 self._serve()
+
+    def _recover(self, stack: ExitStack) -> None:
+        service, slot = self._service, self._slot
+        self._restore()
+        if service.routes(slot):
+            self._replay(None)
+        # Only slot 0 knows where the input ends. The worker stops the others.
+        follows = bool(slot) or not self._settings.until_end
+        start = self._place.entry.offsets
+        self._reader = stack.enter_context(service.reader(slot, start, follows=follows))
+        if not service.routes(slot):
+            self._replay(self._reader)
 
     def _restore(self) -> None:
         began = time.monotonic()
@@ -160,8 +174,8 @@ class Owner:
             self._graphs = Graphs(self._settings, self._limits)
             self._checkpoint()
             self._await_checkpoint()
-        self._metrics.restore.set(restore_s := time.monotonic() - began)
-        self._restore_s = restore_s
+        self._restore_s = time.monotonic() - began
+        self._metrics.restore.set(self._restore_s)
 
     def _replay(self, reader: Reader | None) -> None:
         began, edges_replayed = time.monotonic(), 0
@@ -196,8 +210,10 @@ class Owner:
         self._warm = self._graphs.totals().warmup == 1
         self.committed, self.unready = self._place.entry.offsets, None
         while not self.stop.is_set():
-            wait_s = self._committed_at + _COMMIT_LIVE_S - time.monotonic()
-            self._take(self._reader.read(wait_s if self._open_records and wait_s > 0 else POLL_S))
+            self.heard_at = time.monotonic()
+            wait_s = self._committed_at + _COMMIT_LIVE_S - self.heard_at
+            wait_s = wait_s if self._open_records and wait_s > 0 else POLL_S
+            self._take(self._reader.read(wait_s, self._step_edges))
             self._commit_if_due()
             if self._reader.done:
                 self._commit(last=True)
@@ -214,11 +230,15 @@ class Owner:
         if intake.edges is None:
             return
         self._open_bytes += int(intake.edges.estimated_size())
+        began = time.monotonic()
         if self._service.routes(self._slot):
             self._sinks.route(intake.edges)
         else:
             self._orders.append(intake.order)
             self._sinks.results(intake.edges, self._graphs.process(intake.edges))
+        # Young graphs score a hundred times slower than old ones, and no transaction may last long.
+        fits = int(len(intake.edges) * _STEP_S / (time.monotonic() - began))
+        self._step_edges = min(max(fits, _LEAST_STEP_EDGES), STEP_EDGES)
 
     def _commit_if_due(self) -> None:
         now, behind = time.monotonic(), self._reader.lag(self._reader.offsets) > 0
@@ -295,7 +315,7 @@ class Owner:
             self._stored = self._attempted
 
     def _finish(self) -> None:
-        self.unready = "stopping"
+        self.unready, self.heard_at = "stopping", math.inf
         with suppress(StateError):
             self._await_checkpoint()
         if self._stored < self._place.entry.number:

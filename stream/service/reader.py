@@ -12,11 +12,12 @@ import polars as pl
 from stream.checkpoint.journal import Entry, Order, unpack
 from stream.errors import InputError, OutOfRangeError
 from stream.kafka.client import Client, Offsets
-from stream.service.merge import STEP_EDGES, Merger
+from stream.service.merge import Merger
 from stream.service.sources import Events, Source, Stray
 
 _log = logging.getLogger(__name__)
 POLL_S, HOLD_S = 0.25, 1.0
+STEP_EDGES = 50_000
 _LOOK_BUSY_S, _LOOK_IDLE_S = 0.5, 3.0
 
 
@@ -78,12 +79,13 @@ class Reader:
         """How many offsets lie between some and the last known end."""
         return sum(max(end - offsets.get(each, 0), 0) for each, end in self._end.items())
 
-    def read(self, timeout_s: float = POLL_S) -> Intake:
-        """Poll once, and give whatever has its turn."""
-        self._poll(0 if self._has_more or self.done else timeout_s)
+    def read(self, timeout_s: float = POLL_S, most: int = STEP_EDGES) -> Intake:
+        """Give up to about ``most`` edges whose turn has come, polling first if there are none."""
+        if not self._has_more:
+            self._poll(0 if self.done else timeout_s)
         behind = self._short_of(self._end)
-        edges, order = self._merger.release(behind, self._overdue(behind))
-        self._has_more = len(order) >= STEP_EDGES
+        edges, order = self._merger.release(behind, self._overdue(behind), most)
+        self._has_more = len(order) >= most
         strays = self._merger.strays()
         self._pause(self._full(behind))
         return Intake(edges, order, strays)

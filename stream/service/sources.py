@@ -29,7 +29,7 @@ class Events:
     """The input topic. Its edges say where they came from, and whether they are history."""
 
     def __init__(self, settings: Settings, binding: Binding) -> None:
-        self.topic, self.topic_id = binding.input, binding.input_id
+        self.topic, self.topic_id = binding.input, binding.topic_ids[binding.input]
         self._history_end = binding.history_end
         self._decoder = JsonDecoder(Fields.of(settings))
 
@@ -56,8 +56,6 @@ class Events:
 
 class Blocks:
     """One partition of the graphs topic, whose records are tables of edges in Arrow's format."""
-
-    topic_id = None
 
     def __init__(self, settings: Settings) -> None:
         self.topic = OwnTopics.of(settings.name).graphs.name

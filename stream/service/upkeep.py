@@ -2,6 +2,7 @@
 
 import logging
 import time
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -95,11 +96,16 @@ def reset(settings: Settings, client: Client, *, confirmed: bool) -> None:
             "next run may publish results again. To go on, add --yes"
         )
     _require_stopped(client, name)
+    bound = None
+    with suppress(StateError):  # a reset must work however little can still be read
+        bound = bindings.current(client, name)
+    for folder, description in store.marks().items():
+        # A service of the same name on another cluster may share the store.
+        if (bound and folder == bound.id) or bindings.decode(description, folder).is_of(client):
+            store.remove(folder)
     for topic in OwnTopics.of(name):
         if topic.internal:
             topic.delete(client)
-    for folder in store.marks():
-        store.remove(folder)
     _log.info("Reset %s in Kafka and in %s. Its next run is a first start", name, store.location)
 
 

@@ -29,6 +29,7 @@ from stream.settings import Settings, size_bytes
 _log = logging.getLogger(__name__)
 _POLL_S, _RETRY_S, _LOOK_EVERY_S = 0.25, 1, 3
 _HANDOVER_S = 5  # well within a session, since kafka-python sends no heartbeat meanwhile
+_STUCK_S = 60
 _REFUSALS, _REFUSALS_S = 8, 120
 _REHEARSED_EDGES = 2000
 
@@ -39,7 +40,8 @@ class Worker:
     def __init__(
         self, settings: Settings, topic: str, client: Client, endpoints: Endpoints
     ) -> None:
-        Fields.of(settings), detector_options(settings), limits(settings)
+        for check in (Fields.of, detector_options, limits):
+            check(settings)
         self._settings, self._client, self._endpoints = settings, client, endpoints
         self._topics = OwnTopics.of(settings.name)
         store, mapping, metrics = (
@@ -98,6 +100,10 @@ class Worker:
         with closing(self._client.join(name, self._topics.owners.name, self._release)) as member:
             try:
                 while not stop.is_set() and not self._is_finished():
+                    if self._is_stuck():  # with no polls, the group soon turns to another worker
+                        self._announced, self._endpoints.unready = None, "scoring is stuck"
+                        stop.wait(_POLL_S)
+                        continue
                     held = member.poll(_POLL_S)
                     self._reap()
                     if held is not None:
@@ -135,6 +141,12 @@ class Worker:
                 _log.info("Scoring, as the owner of slots %s", ", ".join(map(str, sorted(slots))))
             else:
                 _log.info("Scoring. Alerts go to %s", self._topics.alerts.name)
+
+    def _is_stuck(self) -> bool:
+        since = time.monotonic() - _STUCK_S
+        return any(
+            owner.heard_at < since and not job.done() for owner, job in self._owners.values()
+        )
 
     def _release(self, slots: set[int]) -> None:
         """Let owners commit and checkpoint. If one takes too long, the next will fence it."""
@@ -174,12 +186,14 @@ class Worker:
         binding = self._service.binding
         while not stop.wait(_RETRY_S):
             with suppress(ClusterError):
-                self._client.offsets(self._topics.journal.name, range(binding.slots), "end")
                 if bindings.current(self._client, self._settings.name) != binding:
                     raise StateError(
                         f"the state of {self._settings.name} has been reset or rebuilt meanwhile. "
                         "Start this worker again"
                     )
+                binding.require_stream(self._client, self._settings)
+                for each in outputs(self._settings):
+                    each.ensure(self._client)
                 self._endpoints.unready = "rejoining the group"
                 return
 

@@ -53,7 +53,7 @@ class Log:
         return polled
 
     def reader(self, start=None, *, follows=False, history_end=None, buffer_bytes=20_000):
-        binding = SimpleNamespace(input="in", input_id="id", history_end=history_end or {})
+        binding = SimpleNamespace(input="in", topic_ids={"in": "id"}, history_end=history_end or {})
         source, lost = Events(Settings(), binding), []
         options = {"follows": follows, "buffer_bytes": buffer_bytes, "on_lost": lost.append}
         return Reader(self, source, start or {}, **options)
@@ -90,7 +90,9 @@ def test_across_crashes_each_record_is_accounted_once_and_a_replay_repeats_the_o
         for entry, edges in journal[checkpoint:]:
             assert places(reader.repeat(entry, Event())) == edges
         while not finished and rng.random() < 0.9:
-            intakes = [reader.read() for _ in range(rng.integers(1, 4))]
+            intakes = [
+                reader.read(most=int(rng.choice([20, 1000]))) for _ in range(rng.integers(1, 4))
+            ]
             edges = [place for intake in intakes for place in places(intake.edges)]
             order = pack([intake.order for intake in intakes])
             entry = Entry(number=1, at=0, offsets=reader.offsets, limits=Limits(), order=order)

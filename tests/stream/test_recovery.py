@@ -5,7 +5,9 @@ import os
 import resource
 import signal
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
+from threading import Event, Lock
 from urllib.request import Request, urlopen
 
 import polars as pl
@@ -14,9 +16,13 @@ from moto.server import ThreadedMotoServer
 
 from stream.kafka.client import SESSION_MS
 from stream.runtime.outputs import json_records
+from stream.runtime.setup import open_client
+from stream.serve.endpoints import Endpoints
+from stream.service.worker import Worker
+from stream.settings import Settings
 from tests.support.broker import free_port
 from tests.support.cluster import EVENT, PLACE, RESULTS, SKETCH, TO_THE_END, Kafka, gist
-from tests.support.commands import failure, get, oddedge, service
+from tests.support.commands import failure, get, oddedge, service, until
 from tests.support.faults import CLIENTS, Wire, feed, kill_repeatedly
 from tests.support.streams import records, traffic
 
@@ -88,6 +94,42 @@ def test_a_standby_takes_over_from_a_frozen_worker_which_is_then_fenced(kafka):
         owner.stop()
     run(kafka)
     assert all(kafka.audit())
+
+
+def test_a_worker_whose_scoring_hangs_gives_way_and_later_closes_quiet_incidents(
+    kafka, client_name, monkeypatch
+):
+    """It runs in this process, so that its waits can be short and its scoring held up."""
+    monkeypatch.setattr(f"stream.kafka.{client_name.replace('-', '_')}.MAX_POLL_INTERVAL_MS", 8000)
+    monkeypatch.setattr("stream.service.worker._STUCK_S", 2)
+    monkeypatch.setattr("stream.runtime.graphs._SCORING", scoring := Lock())
+    chosen = {"detector": "midas-f", "snapshot_events": 100, "scores": True, "client": client_name}
+    settings = Settings(bootstrap=kafka.bootstrap, input=kafka.input, name=kafka.name, **chosen)
+    kafka.create()
+    send(kafka, 0, 20_000)
+    with ExitStack() as stack:
+        endpoints = stack.enter_context(closing(Endpoints("127.0.0.1:0")))
+        worker = Worker(
+            settings, kafka.input, stack.enter_context(open_client(settings)), endpoints
+        )
+        job = stack.enter_context(ThreadPoolExecutor()).submit(worker.run, stop := Event())
+        stack.callback(stop.set)
+        metric = endpoints.registry.get_sample_value
+        until(lambda: metric("oddedge_events_total", {"outcome": "scored"}) == 19_980)
+        with service(*kafka.run_flags, *SKETCH) as standby:
+            standby.says("Standing by")
+            with scoring:
+                send(kafka, 20_000, 25_000)
+                standby.wait_for(5000)
+                assert endpoints.unready == "scoring is stuck"
+            until(lambda: not endpoints.unready)
+            standby.stop()
+        until(lambda: metric("oddedge_open_incidents"))
+        assert all(kafka.audit())
+        monkeypatch.setattr("stream.runtime.graphs.QUIET_S", 1)
+        until(lambda: metric("oddedge_open_incidents") == 0)
+    job.result()
+    assert kafka.output("alerts")[-1]["status"] == "closed"
 
 
 def test_workers_ride_out_a_network_cut_and_a_broker_restart(own_broker):
