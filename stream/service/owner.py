@@ -160,7 +160,14 @@ class Owner:
         began = time.monotonic()
         if found := self._keeper.restore():
             state, self._place = found
-            self._graphs = Graphs(self._settings, self._place.entry.limits, state)
+            try:
+                self._graphs = Graphs(self._settings, self._place.entry.limits, state)
+            except (KeyError, ValueError) as error:
+                raise StateError(
+                    f"the checkpoint of {self._name} does not fit this oddedge's "
+                    f"{self._settings.detector}, at {error}. Go back to the release that wrote "
+                    "it, or run `oddedge state rebuild`"
+                ) from None
             self._stored = self._attempted = self._place.entry.number
         elif self._journal.last():
             raise StateError(

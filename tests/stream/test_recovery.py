@@ -75,6 +75,21 @@ def test_stopping_in_an_incident_equals_never_stopping(fast_kafka):
     assert (opened[0], opened[-1]) == (True, False)
 
 
+def test_a_restart_keeps_the_warm_up_so_far_and_a_late_event_is_scored_and_counted(fast_kafka):
+    kafka, ratios = fast_kafka, []
+    kafka.create()
+    send(kafka, 0, 900)
+    for count in (901, 1):
+        with service(*kafka.run_flags, *SKETCH) as running:
+            kafka.send([EVENT])
+            running.wait_for(count)
+            assert running.metric("oddedge_late_events_total") == 1
+            ratios.append(running.metric("oddedge_warmup_ratio"))
+            running.stop()
+    assert 0 < ratios[0] <= ratios[1] < 1
+    assert kafka.scores()["time"].to_list()[-2:] == [1, 1]
+
+
 def test_a_standby_takes_over_from_a_frozen_worker_which_is_then_fenced(kafka):
     kafka.create(partitions=2)
     pending, flags = zip(VALUES, KEYS, strict=True), [*kafka.run_flags, *SKETCH]
@@ -107,23 +122,30 @@ def test_a_worker_whose_scoring_hangs_gives_way_and_later_closes_quiet_incidents
     settings = Settings(bootstrap=kafka.bootstrap, input=kafka.input, name=kafka.name, **chosen)
     kafka.create()
     send(kafka, 0, 20_000)
+    run(kafka)
+    kafka.checkpoints()[-1].unlink()
     with ExitStack() as stack:
         endpoints = stack.enter_context(closing(Endpoints("127.0.0.1:0")))
         worker = Worker(
             settings, kafka.input, stack.enter_context(open_client(settings)), endpoints
         )
-        job = stack.enter_context(ThreadPoolExecutor()).submit(worker.run, stop := Event())
-        stack.callback(stop.set)
-        metric = endpoints.registry.get_sample_value
-        until(lambda: metric("oddedge_events_total", {"outcome": "scored"}) == 19_980)
-        with service(*kafka.run_flags, *SKETCH) as standby:
+        metric, pool = (
+            endpoints.registry.get_sample_value,
+            stack.enter_context(ThreadPoolExecutor()),
+        )
+        stack.callback((stop := Event()).set)
+        with scoring:  # the second worker joins in the middle of the first one's replay
+            job = pool.submit(worker.run, stop)
+            until(lambda: endpoints.unready.startswith("replaying"))
+            standby = stack.enter_context(service(*kafka.run_flags, *SKETCH))
             standby.says("Standing by")
-            with scoring:
-                send(kafka, 20_000, 25_000)
-                standby.wait_for(5000)
-                assert endpoints.unready == "scoring is stuck"
-            until(lambda: not endpoints.unready)
-            standby.stop()
+        until(lambda: not endpoints.unready and standby.is_ready())
+        with scoring:
+            send(kafka, 20_000, 25_000)
+            standby.wait_for(5000)
+            assert endpoints.unready == "scoring is stuck"
+        until(lambda: not endpoints.unready)
+        standby.stop()
         until(lambda: metric("oddedge_open_incidents"))
         assert all(kafka.audit())
         monkeypatch.setattr("stream.runtime.graphs.QUIET_S", 1)
