@@ -144,7 +144,7 @@ class Store:
             reason = getattr(error, "strerror", None) or error
             raise StateError(
                 f"cannot {action} the state store {self.location}: {reason}. "
-                "Check its space and permissions, and --state-dir"
+                "Check --state-dir, and that the store is up, has space and allows this"
             ) from error
 
 
