@@ -44,11 +44,8 @@ class Worker:
             check(settings)
         self._settings, self._client, self._endpoints = settings, client, endpoints
         self._topics = OwnTopics.of(settings.name)
-        store, mapping, metrics = (
-            Store(settings),
-            MappingCheck(settings),
-            Metrics(endpoints.registry),
-        )
+        store, mapping = Store(settings), MappingCheck(settings)
+        metrics = Metrics(endpoints.registry)
         metrics.memory_limit.set(size_bytes(settings.memory))
         binding = admit(settings, topic, client, store, mapping)
         self._service = Service(settings, client, store, binding, metrics, mapping)
