@@ -228,6 +228,14 @@ class _Membership(Membership, ConsumerRebalanceListener):  # type: ignore[misc]
             max_poll_interval_ms=MAX_POLL_INTERVAL_MS,
         )
         self._consumer.subscribe([topic], listener=self)
+        # A leader that joins before it knows the partitions assigns none, and never tries again.
+        try:
+            with _trying(cluster, f"describe the topic {topic}"):
+                if not self._consumer.partitions_for_topic(topic):
+                    raise errors.UnknownTopicOrPartitionError
+        except ClusterError:
+            self.close()
+            raise
 
     def poll(self, timeout_s: float) -> set[int] | None:
         with _trying(self._cluster, f"keep this worker in the group {self._group}"):

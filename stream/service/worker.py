@@ -79,6 +79,8 @@ class Worker:
                     _log.info("Stopped, with every result committed")
                     return
                 except ClusterError as error:
+                    if self._endpoints.unready == "starting":  # it could not even join
+                        self._report(error)
                     # A broker that is starting up refuses in many ways, none of which lasts.
                     if not isinstance(error, UnreachableError | FencedError):
                         now = time.monotonic()

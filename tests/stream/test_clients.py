@@ -97,3 +97,11 @@ def test_compressed_records_are_read(kafka, client, codec):
     until(lambda: kafka.client.partitions(kafka.input))
     kafka.send([b"x" * 500] * 3)
     assert [value for _, value in read_back(client, kafka.input, 0)] == [b"x" * 500] * 3
+
+
+def test_a_lone_member_is_given_every_partition_however_soon_it_joins(kafka, client):
+    kafka.create(partitions=2)
+    for _ in range(10):
+        with closing(client.join(kafka.name, kafka.input, id)) as member:
+            assert until(lambda: member.poll(0.1), timeout_s=30) == {0, 1}
+    assert client.members(kafka.name) == 0
