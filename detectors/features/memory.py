@@ -28,7 +28,7 @@ _CLIMATE_BEATS = 2000
 
 
 class Seen(NamedTuple):
-    """For each edge: its features, surges, ends' slots, beat and step, and a beat in seconds."""
+    """For each edge: its features, its surges, its ends' slots, and some of its pace's stamps."""
 
     features: Floats
     surges: Floats
@@ -36,6 +36,7 @@ class Seen(NamedTuple):
     beat: Doubles
     step: Doubles
     beat_s: Doubles
+    repeats: Doubles
 
 
 def stateless(_: Snapshot, counts: Floats, __: Floats) -> Floats:
@@ -86,7 +87,7 @@ class GraphMemory(Stateful):
         _copy_states(nodes["window"], slots, features)
         self._open.append(slots=slots)
         surge = surges.measure((nodes["habit"], pairs["habit"]), edges, features)
-        return Seen(features, surge, slots, *stamps.T[[0, 2, 5]])
+        return Seen(features, surge, slots, *stamps.T[[0, 2, 5, 7]])
 
     def close(self, advance: Advance) -> None:
         """Close the snapshot: move the pictures and the states of the nodes that it touched."""

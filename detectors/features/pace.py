@@ -28,6 +28,7 @@ _PACE = np.dtype(
         ("beats", "f8"),
         ("us", "f8"),
         ("doublings", "f8"),
+        ("repeats", "f8"),  # the share of recent beats that went to rapid repeats
     ]
 )
 _RECENT = np.dtype([("key", "u8"), ("beat", "f8"), ("repeats", "f8")])
@@ -48,14 +49,14 @@ class Pace(Stateful):
         return float(self._pace["beat"][0])
 
     def stamp(self, ends: Keys, elapsed_us: Ints) -> Doubles:
-        """Give each edge its beat, pulse, their steps, doublings, a beat in seconds, and time."""
+        """Give each edge: beat, pulse, their steps, doublings, seconds a beat, time, repeats."""
         return _stamp(self._pace, self._recent, ends, elapsed_us)
 
 
 @kernel
 def _stamp(state: Records, recent: Records, ends: Keys, elapsed_us: Ints) -> Doubles:
     pace = state[0]
-    stamps = np.empty((len(ends), 7))
+    stamps = np.empty((len(ends), 8))
     for i in range(len(ends)):
         key = pair_key(ends[i, 0], ends[i, 1])
         pair = recent[bucket(key, _RECENT_PAIRS)]
@@ -77,5 +78,6 @@ def _stamp(state: Records, recent: Records, ends: Keys, elapsed_us: Ints) -> Dou
         pace.doublings += max(settled, _YOUNG_DOUBLINGS * pause / (pace.pulse + 64))
         stamps[i, 4], stamps[i, 5] = pace.doublings, pace.us / pace.beats / US
         stamps[i, 0], stamps[i, 1], stamps[i, 2], stamps[i, 3] = pace.beat, pace.pulse, step, pause
-        stamps[i, 6] = pace.now_us
+        pace.repeats += (1 - step - pace.repeats) * step / min(pace.beat, _RATE_BEATS)
+        stamps[i, 6], stamps[i, 7] = pace.now_us, pace.repeats
     return stamps

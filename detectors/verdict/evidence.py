@@ -38,6 +38,7 @@ _RAPID_STEP, _UNREAD = 1 / 12, -12.0
 _USUAL_CROWD = 3.7  # in doublings
 _EVEN_SURGE = 7.0  # the surge, in doublings, at which the odds are even
 _CERTAIN_SURGE = 0.5  # from this much further on, each doubling counts threefold
+_CALM_DOUBLINGS, _BURSTY = 1.75, 0.27
 _ANSWERED_DOUBLINGS, _SEVERAL = 3.0, counts.feature_of(8)
 _EVEN_SURPRISE, _SURPRISE_SLOPE = 4.5, 1.5
 _AGREEMENT = 4.0
@@ -107,8 +108,10 @@ def _floor(features: Floats, i: int, stray: float, surprise: float) -> float:
 
 
 @inlined
-def _surge(features: Floats, surges: Floats, i: int) -> float:
-    surge = max(surges[i, 0, 0], surges[i, 1, 0], surges[i, 2, 0]) - _EVEN_SURGE
+def _surge(features: Floats, surges: Floats, repeats: float, i: int) -> float:
+    # Where pairs seldom repeat rapidly, a smaller burst on one is odd.
+    pair = surges[i, 0, 0] + _CALM_DOUBLINGS * min(max((_BURSTY - repeats) / 0.12, 0), 1)
+    surge = max(pair, surges[i, 1, 0], surges[i, 2, 0]) - _EVEN_SURGE
     if surge > 0:  # a surge that is answered edge for edge is more often a conversation
         sent, answers = features[i, PAIR + LANES - 1], features[i, PAIR + 2 * LANES - 1]
         answered = max(1 - 4 * max(sent - answers, 0), 0) * (sent > _SEVERAL)
@@ -121,7 +124,7 @@ def _combine(
     seen: Seen, logits: Floats, runs: Floats, surprises: Floats, in_parts: bool
 ) -> Doubles:
     kinds, attributes = logits.shape[1], surprises.shape[1]
-    features, surges = seen.features, seen.surges
+    features, surges, repeats = seen.features, seen.surges, seen.repeats
     odds = np.empty((len(logits), 4))
     terms = np.full(2 * LANES, -1e4, np.float32)
     for i in range(len(logits)):
@@ -130,7 +133,7 @@ def _combine(
         terms[_TAKEOVER] += runs[i]
         # A crowd's discount is earned back as it comes faster than the target is used to.
         terms[_FAN_IN] += 3 * min(max(surges[i, 2, 0] - _USUAL_CROWD, 0), 2)
-        terms[kinds], mean = _surge(features, surges, i), 0.0
+        terms[kinds], mean = _surge(features, surges, repeats[i], i), 0.0
         if attributes:
             most, mean = surprises[i, :, SURPRISE].max(), surprises[i, :, SURPRISE].mean()
             surprise = most + mean - most / attributes

@@ -69,6 +69,14 @@ def test_a_flood_of_hours_stays_flagged_as_one_incident_with_a_surge_for_its_rea
     assert "surge" in {reason.code for reason in told[-1].reasons}
 
 
+def test_a_short_flood_on_one_pair_alerts_where_pairs_do_not_burst():
+    edges = traffic(ordinary=8000, incidents=0)
+    times = edges["time"][7000] + np.linspace(0, 10, 600)
+    flood = scenarios.with_edges(edges.drop("id").with_columns(odd=False), "a", "b", times)
+    told = about(Pipeline().process(batch(flood.rename({"odd": "id"}))).alerts, True)
+    assert told[-1].shape == "edge"
+
+
 def test_a_new_service_stops_being_odd():
     edges = scenarios.new_service(seed=0, per_day=8000)
     results = Pipeline().process(batch(edges))
