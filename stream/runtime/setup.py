@@ -22,12 +22,13 @@ _MOST_BUFFER_BYTES = 256 * 10**6
 _AGE_IN_MEMORY = 0.95  # the rest is the time in which old checkpoints are replaced
 
 
-def detector_options(settings: Settings) -> Options:
+def detector_options(settings: Settings, device: str = "cpu") -> Options:
     """Check the detector's options, which takes no model."""
     return Options(
         snapshot_events=settings.snapshot_events,
         snapshot_s=settings.snapshot_s,
         seed=settings.seed,
+        device=device,
     )
 
 
@@ -52,16 +53,18 @@ def limits(settings: Settings) -> Limits:
     )
 
 
-def new_pipeline(settings: Settings, bounds: Limits, graph: str | None = None) -> Pipeline:
+def new_pipeline(
+    settings: Settings, bounds: Limits, graph: str | None = None, *, device: str = "cpu"
+) -> Pipeline:
     """A pipeline that has seen nothing. The first takes seconds, so check all else before it."""
     _load(settings.detector)
-    detector = registry.create(settings.detector, detector_options(settings))
+    detector = registry.create(settings.detector, detector_options(settings, device))
     return Pipeline(detector, limits=bounds, graph=graph)
 
 
-def build_pipeline(settings: Settings) -> Pipeline:
+def build_pipeline(settings: Settings, *, device: str = "cpu") -> Pipeline:
     """The pipeline for one graph, starting from ``--model`` if there is one."""
-    pipeline = new_pipeline(settings, limits(settings))
+    pipeline = new_pipeline(settings, limits(settings), device=device)
     if settings.model:
         models.restore(pipeline, settings, settings.model)
     return pipeline

@@ -3,6 +3,8 @@
 import logging
 from pathlib import Path
 
+from detectors.registry import DEFAULT
+from stream.errors import SettingsError
 from stream.ingest.fields import Fields
 from stream.runtime import models
 from stream.runtime.drafts import replacing, require_distinct
@@ -16,9 +18,11 @@ _log = logging.getLogger(__name__)
 def train(settings: Settings, source: Path, out: Path) -> None:
     """Pass over a history, and save the state that it leaves."""
     require_distinct(source, out)
+    if settings.device != "cpu" and settings.detector != DEFAULT:
+        raise SettingsError(f"only {DEFAULT} can train on --device {settings.device}")
     with replacing(out) as draft:
         edges = read_in_time_order(source, settings)
-        pipeline = build_pipeline(settings)
+        pipeline = build_pipeline(settings, device=settings.device)
         score_edges(pipeline, Fields.of(settings), edges)
         models.save(pipeline, settings, draft)
     _log.info(

@@ -63,6 +63,14 @@ def test_a_model_that_does_not_fit_is_refused(tmp_path):
         assert message in failure(*command, cwd=tmp_path)
 
 
+def test_a_device_that_cannot_be_used_is_named_and_no_model_is_written(tmp_path):
+    traffic(ordinary=100, incidents=0).write_csv(tmp_path / "in.csv")
+    command = ["train", "in.csv", "-o", "model", "--device", "cuda:99"]
+    assert "torch cannot use the device 'cuda:99'" in failure(*command, cwd=tmp_path)
+    assert "only oddgraph can train on" in failure(*command, *SKETCH, cwd=tmp_path)
+    assert not (tmp_path / "model").exists()
+
+
 def table(done):
     rows = [re.split(r"  +", line) for line in done.stdout.split("\n\n")[1].splitlines()]
     return {row[0]: dict(zip(rows[0], row, strict=False)) for row in rows[1:]}
