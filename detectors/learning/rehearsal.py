@@ -61,8 +61,9 @@ class Rehearsal(Stateful):
             self._resume_at = self._events + round(length * max(1 / replays - 1, 0))
             self._edges.remove_first(self._start if replays >= 1 else self._edges.size)
             self._start = self._edges.size
-        self._before = graph.fork()
-        self._resume_at *= self._events < self._resume_at
+            self._before = GraphMemory()
+        if self._events >= self._resume_at:
+            self._before, self._resume_at = graph.fork(), 0
 
     def erase(self, graph: GraphMemory, until_us: int) -> None:
         """Give up the stretch if it reaches back to a time. The next close starts another."""
