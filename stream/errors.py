@@ -36,3 +36,7 @@ class StateError(OddedgeError):
 
 class DamagedError(StateError):
     """A state file is not as it was written."""
+
+
+class RegistryError(OddedgeError):
+    """The schema registry cannot be asked just now. The records in hand are not at fault."""

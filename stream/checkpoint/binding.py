@@ -129,9 +129,9 @@ class _Format(msgspec.Struct):
     format: int
 
 
-def current(client: Client, name: str) -> Binding | None:
+def current(client: Client, settings: Settings) -> Binding | None:
     """The binding in force, if the name has one."""
-    topic = OwnTopics.of(name).owners.name
+    topic = OwnTopics.of(settings).owners.name
     values = [value for _, value in read_back(client, topic, 0)] if client.describe(topic) else []
     return max((decode(value, topic) for value in values), key=_revision, default=None)
 
@@ -151,14 +151,14 @@ def decode(value: bytes, where: str) -> Binding:
         ) from None
 
 
-def propose(client: Client, store: Store, name: str, binding: Binding) -> Binding:
+def propose(client: Client, store: Store, settings: Settings, binding: Binding) -> Binding:
     """Offer a binding, and give the one in force: another worker's may have come first."""
-    topic, value = OwnTopics.of(name).owners.name, msgspec.json.encode(binding)
+    topic, value = OwnTopics.of(settings).owners.name, msgspec.json.encode(binding)
     store.mark(binding.id, value)
     with closing(client.producer(topic)) as producer:
         producer.send(topic, [value], partition=0)
         producer.flush()
-    winner = current(client, name) or binding
+    winner = current(client, settings) or binding
     if winner.id != binding.id:
         store.remove(binding.id)
     return winner

@@ -1,1 +1,1 @@
-"""The command line."""
+"""The command line. A command imports only what it needs, so that all of them start quickly."""

@@ -4,12 +4,15 @@ import logging
 import os
 import signal
 import sys
+from argparse import ArgumentParser
 from collections.abc import Sequence
+from typing import NoReturn
 
 from detectors.errors import InvalidOptionError, OddedgeError
-from stream import settings
-from stream.cli import parser
+from stream.cli import check, files, service, triage
 from stream.errors import SettingsError
+from stream.settings import SECRETS, Settings
+from stream.settings.sources import load
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -28,11 +31,32 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
+class _Parser(ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise SettingsError(f"{message}. See `{self.prog} --help`")
+
+
+def build_parser() -> ArgumentParser:
+    """The parser of every command."""
+    parser = _Parser(
+        prog="oddedge",
+        description="Find odd edges in a stream of who contacted whom.",
+        epilog="Every setting also has an ODDEDGE_* variable, and a key in the --config file.",
+    )
+    parser.add_argument("--version", action="store_true", help="Print the version")
+    menu = parser.add_subparsers(title="commands", metavar="COMMAND")
+    for module in (service, check, triage, files):
+        module.register(menu)
+    return parser
+
+
 def _dispatch(argv: Sequence[str] | None) -> None:
-    top = parser.build()
+    top = build_parser()
     arguments, unknown = top.parse_known_args(argv)
     if unknown:
-        getattr(arguments, "parser", top).error(f"unknown option or argument {unknown[0]}")
+        getattr(arguments, "parser", top).error(
+            f"unknown option or argument {unknown[0].partition('=')[0]}"
+        )
     if arguments.version:
         from importlib.metadata import version
 
@@ -40,8 +64,9 @@ def _dispatch(argv: Sequence[str] | None) -> None:
     elif "action" not in arguments:
         top.print_help()
     else:
-        flags = {k: v for k, v in vars(arguments).items() if k in settings.Settings.model_fields}
-        checked = settings.load(flags, os.environ, arguments.config)
+        names = {*Settings.model_fields, *(f"{name}_file" for name in SECRETS)}
+        flags = {name: value for name, value in vars(arguments).items() if name in names}
+        checked = load(flags, os.environ, arguments.config)
         _start_logging()
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that drafts are removed
         arguments.action(checked, arguments)

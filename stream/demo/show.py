@@ -23,7 +23,8 @@ from stream.runtime.outputs import json_records
 from stream.runtime.setup import open_client
 from stream.serve.endpoints import Endpoints
 from stream.service.worker import Worker
-from stream.settings import MAPPING, Settings
+from stream.settings import Settings
+from stream.settings.events import MAPPING
 
 _TOPIC = "events"
 _EVENTS_PER_S, _HISTORY_S = 1000, 30
@@ -54,7 +55,7 @@ class Scoreboard:
 def demo(settings: Settings, stop: Event) -> None:
     """Run until the time is up or ``stop`` is set."""
     seconds = settings.seconds or (math.inf if sys.stdout.isatty() else _DEFAULT_S)
-    own = OwnTopics.of(settings.name)
+    own = OwnTopics.of(settings)
     with ExitStack() as stack:
         endpoints = stack.enter_context(closing(Endpoints(settings.http)))
         topics = _TOPIC, *(topic.name for topic in own)
@@ -81,13 +82,13 @@ def demo(settings: Settings, stop: Event) -> None:
                 fed.set()
             for job in jobs:
                 job.result()
-        for alert in follow(watcher, settings.name, Event(), until_end=True):
+        for alert in follow(watcher, settings, Event(), until_end=True):
             board.mark(alert)
         _say(str(board))
 
 
 def _watch(client: Client, settings: Settings, stop: Event) -> None:
-    for alert in follow(client, settings.name, stop, until_end=False):
+    for alert in follow(client, settings, stop, until_end=False):
         _say(f"ALERT    {describe(alert)}")
 
 

@@ -9,6 +9,7 @@ from typing import Self
 
 from stream.errors import ClusterError, InputError, SettingsError
 from stream.kafka.client import MAX_MESSAGE_BYTES, Client, Description
+from stream.settings import Settings
 
 _log = logging.getLogger(__name__)
 DAY_S = 86_400
@@ -69,22 +70,25 @@ class Topic:
 
 @dataclass(frozen=True, slots=True)
 class OwnTopics:
-    """The topics of the service with a given ``--name``: three outputs, and three of its own."""
+    """The topics of the service with a given ``--name``: four for users, and three of its own."""
 
     alerts: Topic
     rejected: Topic
     scores: Topic
+    feedback: Topic
     owners: Topic
     journal: Topic
     graphs: Topic
 
     @classmethod
-    def of(cls, name: str, max_age_s: float | None = None) -> Self:
+    def of(cls, settings: Settings, max_age_s: float | None = None) -> Self:
         """Name the topics."""
+        name = settings.name
         return cls(
             Topic(f"{name}.alerts", 30 * DAY_S),
             Topic(f"{name}.rejected", 7 * DAY_S),
             Topic(f"{name}.scores", DAY_S),
+            Topic(f"{name}.feedback", None),
             Topic(f"{name}.owners", None, internal=True),
             Topic(f"{name}.journal", None, internal=True),
             Topic(f"{name}.graphs", min(7 * DAY_S, max_age_s or 7 * DAY_S), internal=True),

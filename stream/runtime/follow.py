@@ -11,14 +11,15 @@ import msgspec
 from detectors.alerts.alert import Alert
 from stream.kafka.client import Client
 from stream.kafka.topics import OwnTopics, existing
+from stream.settings import Settings
 
 _log = logging.getLogger(__name__)
 _POLL_S, _REASONS_SHOWN = 0.2, 2
 
 
-def follow(client: Client, name: str, stop: Event, *, until_end: bool) -> Iterator[Alert]:
+def follow(client: Client, settings: Settings, stop: Event, *, until_end: bool) -> Iterator[Alert]:
     """Give the retained alerts, and then new ones as they come. It commits nothing."""
-    topic = OwnTopics.of(name).alerts.name
+    topic = OwnTopics.of(settings).alerts.name
     partitions = existing(
         client, topic, "`oddedge run` creates it; check that --name is the same for both"
     ).partitions

@@ -14,7 +14,8 @@ from detectors.pipeline import Pipeline
 from stream.errors import SettingsError
 from stream.kafka.client import Client, Cluster, connect
 from stream.runtime import models
-from stream.settings import Settings, size_bytes, span_s
+from stream.settings import Settings
+from stream.settings.values import size_bytes, span_s
 
 LEAST_GRAPH_BYTES = 1_250_000
 

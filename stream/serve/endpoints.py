@@ -12,7 +12,7 @@ from prometheus_client import CollectorRegistry, disable_created_metrics
 from prometheus_client.exposition import choose_encoder
 
 from stream.errors import SettingsError
-from stream.settings import address
+from stream.settings.values import address
 
 _TEXT = "text/plain; charset=utf-8"
 

@@ -12,7 +12,8 @@ from stream.kafka.client import Client, Description
 from stream.kafka.topics import OwnTopics, existing
 from stream.runtime.setup import build_pipeline, limits
 from stream.service.mapping import MappingCheck
-from stream.settings import Settings, start_mark
+from stream.settings import Settings
+from stream.settings.values import start_mark
 
 _log = logging.getLogger(__name__)
 
@@ -21,18 +22,18 @@ def admit(
     settings: Settings, topic: str, client: Client, store: Store, mapping: MappingCheck
 ) -> Binding:
     """Give the name's binding if this worker fits it. A first start makes it."""
-    name, own = settings.name, OwnTopics.of(settings.name)
+    name, own = settings.name, OwnTopics.of(settings)
     if topic in (each.name for each in own):
         raise SettingsError(f"{topic} is an output of this service, so it cannot be its input")
     found = existing(client, topic, "Check --input, or create it; `oddedge publish` does")
-    binding = bindings.current(client, name)
+    binding = bindings.current(client, settings)
     is_first = binding is None
     if binding is None:
         _sample(client, topic, found, mapping)
         if settings.model:
             build_pipeline(settings)
         binding = bindings.propose(
-            client, store, name, _first(settings, topic, client, store, found)
+            client, store, settings, _first(settings, topic, client, store, found)
         )
     binding.require_stream(client, settings)
     binding.require_store(store, name)
@@ -40,9 +41,11 @@ def admit(
     if not has_begun and not is_first:
         _sample(client, topic, found, mapping)
         # With nothing committed and nobody running, a mended setting can simply take over.
-        if difference(binding.settings, service_settings(settings)) and not client.members(name):
+        if difference(binding.settings, service_settings(settings)) and not client.members(
+            settings.group_id
+        ):
             old = binding
-            binding = bindings.propose(client, store, name, binding.revised(settings, store))
+            binding = bindings.propose(client, store, settings, binding.revised(settings, store))
             binding.require_store(store, name)
             store.remove(old.id)
     if changed := difference(binding.settings, service_settings(settings)):
@@ -67,7 +70,7 @@ def _first(
     settings: Settings, topic: str, client: Client, store: Store, found: Description
 ) -> Binding:
     name, slots = settings.name, slot_count(settings)
-    own = OwnTopics.of(name, limits(settings).max_age_s)
+    own = OwnTopics.of(settings, limits(settings).max_age_s)
     for folder, description in store.marks().items():
         if not bindings.decode(description, store.shown(folder)).is_of(client):
             _log.warning(
@@ -75,10 +78,10 @@ def _first(
                 "there, and this is a first start",
                 *(store.shown(folder), name),
             )
-        elif store.checkpoints(folder, 0) and not bindings.current(client, name):
+        elif store.checkpoints(folder, 0) and not bindings.current(client, settings):
             raise _forgotten(own, f"{store.location} has checkpoints of it")
     topic_ids = {topic: found.id, own.journal.name: own.journal.ensure(client, slots).id}
-    if Journal(client, own.journal.name, 0).last() and not bindings.current(client, name):
+    if Journal(client, own.journal.name, 0).last() and not bindings.current(client, settings):
         raise _forgotten(own, f"{own.journal.name} shows that it has run")
     if settings.graph:
         topic_ids[own.graphs.name] = own.graphs.ensure(client, settings.graph_slots).id

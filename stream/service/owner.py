@@ -59,7 +59,7 @@ class Service:
 
     def journal(self, slot: int) -> Journal:
         """A slot's journal."""
-        return Journal(self.client, OwnTopics.of(self.settings.name).journal.name, slot)
+        return Journal(self.client, OwnTopics.of(self.settings).journal.name, slot)
 
     def keeper(self, slot: int) -> closing[Keeper]:
         """A slot's checkpoints, for the length of a ``with`` block."""

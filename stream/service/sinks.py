@@ -25,7 +25,7 @@ _WARN_EVERY_S = 60
 
 def outputs(settings: Settings) -> list[Topic]:
     """The topics that users read."""
-    own = OwnTopics.of(settings.name)
+    own = OwnTopics.of(settings)
     return [own.alerts, own.rejected] + [own.scores] * settings.scores
 
 
@@ -40,10 +40,10 @@ class Sinks:
 
     def __init__(self, client: Client, settings: Settings, slot: int) -> None:
         self._settings, self._fields = settings, Fields.of(settings)
-        self._topics = own = OwnTopics.of(settings.name)
+        self._topics = own = OwnTopics.of(settings)
         used = [*outputs(settings), own.journal] + [own.graphs] * bool(settings.graph)
         self._producer = client.transactions(
-            f"{settings.name}.{slot}", settings.name, *(topic.name for topic in used)
+            settings.transaction_id(slot), settings.group_id, *(topic.name for topic in used)
         )
         self.tally = Tally()
         self._rejected: list[bytes] = []

@@ -58,7 +58,7 @@ class Blocks:
     """One partition of the graphs topic, whose records are tables of edges in Arrow's format."""
 
     def __init__(self, settings: Settings) -> None:
-        self.topic = OwnTopics.of(settings.name).graphs.name
+        self.topic = OwnTopics.of(settings).graphs.name
         self._columns = list(Fields.of(settings).names)
 
     def decode(self, records: Records) -> tuple[pl.DataFrame, list[Stray]]:

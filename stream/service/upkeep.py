@@ -54,7 +54,7 @@ def inspect(settings: Settings, client: Client) -> dict[str, Any]:
         "store": store.location,
         "store_has_state": binding.id in store.marks(),
         "settings": binding.settings,
-        "workers": client.members(settings.name),
+        "workers": client.members(settings.group_id),
         "slots": slots,
     }
 
@@ -95,15 +95,15 @@ def reset(settings: Settings, client: Client, *, confirmed: bool) -> None:
             f"this deletes all that {name} has learned, and its place in the input, so that its "
             "next run may publish results again. To go on, add --yes"
         )
-    _require_stopped(client, name)
+    _require_stopped(client, settings)
     bound = None
     with suppress(StateError):  # a reset must work however little can still be read
-        bound = bindings.current(client, name)
+        bound = bindings.current(client, settings)
     for folder, description in store.marks().items():
         # A service of the same name on another cluster may share the store.
         if (bound and folder == bound.id) or bindings.decode(description, folder).is_of(client):
             store.remove(folder)
-    for topic in OwnTopics.of(name):
+    for topic in OwnTopics.of(settings):
         if topic.internal:
             topic.delete(client)
     _log.info("Reset %s in Kafka and in %s. Its next run is a first start", name, store.location)
@@ -113,7 +113,7 @@ def rebuild(settings: Settings, client: Client) -> None:
     """Learn again from the retained input, up to what is committed, publishing nothing."""
     name, old = settings.name, _bound(settings, client)
     old.require_stream(client, settings)
-    _require_stopped(client, name)
+    _require_stopped(client, settings)
     service = _service(settings, client, old)
     for slot in range(old.slots):
         with service.keeper(slot) as keeper:
@@ -124,11 +124,11 @@ def rebuild(settings: Settings, client: Client) -> None:
         topic.ensure(client)
     try:
         edges = sum(_rebuild_slot(service, slot) for slot in range(new.slots))
-        _require_stopped(client, name)
+        _require_stopped(client, settings)
     except BaseException:
         store.remove(new.id)
         raise
-    if bindings.propose(client, store, name, new) != new:
+    if bindings.propose(client, store, settings, new) != new:
         raise StateError(f"another rebuild of {name} finished first, and stands")
     store.remove(old.id)
     _log.info("Rebuilt %s in %s from %s edges", name, store.location, f"{edges:,}")
@@ -154,7 +154,7 @@ def _rebuild_slot(service: Service, slot: int) -> int:
 
 
 def _bound(settings: Settings, client: Client) -> Binding:
-    if binding := bindings.current(client, settings.name):
+    if binding := bindings.current(client, settings):
         return binding
     raise StateError(
         f"no service named {settings.name} has run on Kafka at {settings.bootstrap}. Check --name"
@@ -175,10 +175,10 @@ def _examine(store: Store, path: str) -> dict[str, Any]:
         return found | {"fault": str(error)}
 
 
-def _require_stopped(client: Client, name: str) -> None:
+def _require_stopped(client: Client, settings: Settings) -> None:
     """A worker that has just been killed stays in the group until its session ends."""
     deadline = time.monotonic() + _DEPARTURE_S
-    while client.members(name):
+    while client.members(settings.group_id):
         if time.monotonic() > deadline:
-            raise StateError(f"{name} has a worker running. Stop every worker first")
+            raise StateError(f"{settings.name} has a worker running. Stop every worker first")
         time.sleep(_POLL_S)

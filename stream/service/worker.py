@@ -24,7 +24,8 @@ from stream.service.admission import admit
 from stream.service.mapping import MappingCheck
 from stream.service.owner import Owner, Service
 from stream.service.sinks import outputs
-from stream.settings import Settings, size_bytes
+from stream.settings import Settings
+from stream.settings.values import size_bytes
 
 _log = logging.getLogger(__name__)
 _POLL_S, _RETRY_S, _LOOK_EVERY_S = 0.25, 1, 3
@@ -43,7 +44,7 @@ class Worker:
         for check in (Fields.of, detector_options, limits):
             check(settings)
         self._settings, self._client, self._endpoints = settings, client, endpoints
-        self._topics = OwnTopics.of(settings.name)
+        self._topics = OwnTopics.of(settings)
         store, mapping = Store(settings), MappingCheck(settings)
         metrics = Metrics(endpoints.registry)
         metrics.memory_limit.set(size_bytes(settings.memory))
@@ -94,9 +95,9 @@ class Worker:
 
     def _take_part(self, stop: Event) -> None:
         """Be a member until the work ends or any of it fails, and then give up every slot."""
-        name, slots = self._settings.name, set(range(self._service.binding.slots))
+        group, slots = self._settings.group_id, set(range(self._service.binding.slots))
         self._announced = None
-        with closing(self._client.join(name, self._topics.owners.name, self._release)) as member:
+        with closing(self._client.join(group, self._topics.owners.name, self._release)) as member:
             try:
                 while not stop.is_set() and not self._is_finished():
                     if self._is_stuck():  # with no polls, the group soon turns to another worker
@@ -185,7 +186,7 @@ class Worker:
         binding = self._service.binding
         while not stop.wait(_RETRY_S):
             with suppress(ClusterError):
-                if bindings.current(self._client, self._settings.name) != binding:
+                if bindings.current(self._client, self._settings) != binding:
                     raise StateError(
                         f"the state of {self._settings.name} has been reset or rebuilt meanwhile. "
                         "Start this worker again"

@@ -1,10 +1,11 @@
 import re
-from pathlib import Path
 
 import pytest
 
 from stream.errors import SettingsError
-from stream.settings import Settings, load
+from stream.settings import Settings
+from stream.settings.sources import load
+from tests.support import reference
 
 
 def test_a_flag_beats_a_variable_and_that_beats_the_file(tmp_path):
@@ -41,13 +42,4 @@ def test_the_variables_that_kubernetes_adds_are_not_settings():
 
 
 def test_the_reference_gives_every_setting():
-    reference = (Path(__file__).parents[2] / "docs" / "settings.md").read_text()
-    rows = re.findall(r"^\| `(\w+)` \| (.*?) ?\| (.*) \|$", reference, re.MULTILINE)
-    assert rows == [
-        (
-            name.rstrip("_"),
-            f"`{field.default}`" if field.default not in (None, (), False) else "",
-            field.description,
-        )
-        for name, field in Settings.model_fields.items()
-    ]
+    assert reference.PAGE.read_text() == reference.page(), "run python -m tests.support.reference"

@@ -1,0 +1,53 @@
+"""Declaring a command. A setting's flag, help and default come from its declaration."""
+
+from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction
+from collections.abc import Callable
+from typing import Any
+
+from stream.settings import SECRETS, Settings, flag
+from stream.settings.cluster import ClusterSettings
+from stream.settings.console import ConsoleSettings
+from stream.settings.events import MAPPING
+from stream.settings.registry import RegistrySettings
+
+GRAPH = (*(name for name in MAPPING if name != "graph"), "bipartite", "undirected")
+GRAPHS = ("graph", "graph_slots", *GRAPH)
+LIMITS = ("incidents_per_day", "memory", "max_age")
+DETECTOR = ("detector", *LIMITS, "snapshot_events", "snapshot_s", "seed")
+KAFKA = tuple(ClusterSettings.model_fields)
+CONSOLE = tuple(ConsoleSettings.model_fields)
+SERVICE = (
+    "input",
+    *KAFKA,
+    *RegistrySettings.model_fields,
+    "state_dir",
+    *GRAPHS,
+    *DETECTOR,
+    "model",
+)
+"""What `run`, `state` and `check` share."""
+
+
+def command(menu: Any, action: Callable[..., None], *settings: str) -> ArgumentParser:
+    """Add a command that takes some settings. One is left out of the result unless it was given."""
+    summary = action.__doc__
+    sub: ArgumentParser = menu.add_parser(
+        action.__name__, help=summary, description=summary, allow_abbrev=False
+    )
+    sub.set_defaults(action=action, parser=sub)
+    group = sub.add_argument_group("settings")
+    group.add_argument("--config", metavar="FILE", help="A TOML file of settings")
+    for name in settings:
+        _add_setting(group, name)
+    return sub
+
+
+def _add_setting(group: Any, name: str) -> None:
+    field = Settings.model_fields[name]
+    default = f" (default: {field.default})" if field.default and not field.default_factory else ""
+    meaning = f"{field.description}{default}".replace("%", "%%")
+    kind = {"action": BooleanOptionalAction} if field.annotation is bool else {"metavar": "VALUE"}
+    if name in SECRETS:  # any user of a machine can read a process's arguments
+        meaning = f"{meaning}, in a file. Or set ODDEDGE_{name.upper()}"
+        name, kind = f"{name}_file", {"metavar": "FILE"}
+    group.add_argument(flag(name), dest=name, default=SUPPRESS, help=meaning, **kind)

@@ -1,0 +1,63 @@
+"""Settings of the detector, and of the commands that try it."""
+
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field
+
+from detectors.limits import Limits
+from detectors.registry import CATALOGUE, DEFAULT
+from stream.settings.values import (
+    Group,
+    readable_by,
+    size_bytes,
+    span_s,
+)
+
+
+def _detector(name: str) -> str:
+    if name not in CATALOGUE:
+        raise ValueError(f"expected one of {', '.join(CATALOGUE)}")
+    return name
+
+
+class DetectorSettings(Group):
+    """Which detector, and its bounds."""
+
+    detector: Annotated[str, AfterValidator(_detector)] = Field(
+        default=DEFAULT, description="Which detector; `oddedge detectors` lists them"
+    )
+    incidents_per_day: float = Field(
+        default=round(Limits().incidents_per_day),
+        ge=1e-6,
+        description="About how many incidents may open a day; overwhelming ones always do",
+    )
+    model: str | None = Field(default=None, description="A file from `oddedge train` to start from")
+    snapshot_events: int | None = Field(
+        default=None, description="Close a snapshot (a MIDAS tick) after this many edges"
+    )
+    snapshot_s: float | None = Field(
+        default=None,
+        description="Close a snapshot (a MIDAS tick) every so many seconds of event time",
+    )
+    memory: Annotated[str, readable_by(size_bytes)] = Field(
+        default=f"{Limits().memory_bytes / 1e9:g}GB",
+        description="Bounds all state and buffers, as 2GB or 512MiB; the least useful entries go",
+    )
+    max_age: Annotated[str, readable_by(span_s)] | None = Field(
+        default=None, description="Erase what has been idle this long, as 12h or 30d"
+    )
+    seed: int = Field(default=0, description="Seeds all randomness")
+    device: str = Field(
+        default="cpu", description="Where `train` fits the network: cpu, cuda or mps"
+    )
+    label: str | None = Field(
+        default=None, description="The field to evaluate against: 1 for odd, else 0"
+    )
+    order: Literal["time", "arrival"] = Field(
+        default="time", description="Evaluate in time order, or in the file's order of arrival"
+    )
+    seconds: float | None = Field(
+        default=None,
+        gt=0,
+        description="How long the demo runs; unset, until Ctrl-C on a terminal, else 60",
+    )
