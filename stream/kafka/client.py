@@ -9,7 +9,7 @@ A call that times out raises :class:`UnreachableError`, and a refusal :class:`Cl
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from itertools import repeat
@@ -23,7 +23,7 @@ from numpy.typing import NDArray
 from stream.errors import ClusterError, UnreachableError
 
 Offsets = dict[int, int]
-"""For each partition, the offset of the next record."""
+"""For each partition, or each lane of several topics, the offset of the next record."""
 
 Mark = Literal["first", "end", "written"] | int
 """A place in a partition: its oldest record, the end of what is committed, the end of all that is
@@ -85,7 +85,10 @@ class Note(NamedTuple):
 
 
 class Consumer(ABC):
-    """Reads partitions of one topic that it is given. It joins no group."""
+    """Reads the partitions that it is given. It joins no group.
+
+    With several topics, a partition's number is everywhere its lane: see :mod:`.lanes`.
+    """
 
     @abstractmethod
     def assign(self, start: Offsets) -> None:
@@ -151,8 +154,11 @@ class Transactions(Producer):
     """
 
     @abstractmethod
-    def commit(self, note: Note, topic: str, read: Offsets) -> int:
-        """Commit what was sent, with a note and the group's offsets. Gives the note's offset."""
+    def commit(self, note: Note, topics: str | Sequence[str], read: Offsets) -> int:
+        """Commit what was sent, with a note and the group's offsets, which are by lane.
+
+        Gives the note's offset.
+        """
 
 
 @dataclass(frozen=True, slots=True)
@@ -234,7 +240,7 @@ class Client(ABC):
 
     @abstractmethod
     def consumer(
-        self, topic: str, *, strict: bool = False, buffer_bytes: int = FETCH_BYTES
+        self, *topics: str, strict: bool = False, buffer_bytes: int = FETCH_BYTES
     ) -> Consumer:
         """A consumer that fetches about so far ahead.
 

@@ -2,7 +2,7 @@
 
 import logging
 import uuid
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import closing, contextmanager, suppress
 from functools import partial
@@ -45,6 +45,7 @@ from stream.kafka.client import (
     Records,
     Transactions,
 )
+from stream.kafka.lanes import Lanes
 
 _PASSING = {
     KafkaError._TIMED_OUT,
@@ -86,11 +87,15 @@ def _failed_with(answer: Future[Any], expected: int) -> bool:
     return bool(error)
 
 
-def _checked(partitions: Any) -> Offsets:
+def _checked(lanes: Lanes, partitions: Any) -> Offsets:
     for each in partitions:
         if each.error:
             raise KafkaException(each.error)
-    return {each.partition: each.offset for each in partitions if each.offset >= 0}
+    return {
+        lanes.lane(each.topic, each.partition): each.offset
+        for each in partitions
+        if each.offset >= 0
+    }
 
 
 def _config(cluster: Cluster, own: Mapping[str, Any]) -> dict[str, Any]:
@@ -112,8 +117,8 @@ def _consumer(cluster: Cluster, group: str, own: Mapping[str, Any]) -> confluent
     )
 
 
-def _at(topic: str, offsets: Offsets) -> list[TopicPartition]:
-    return [TopicPartition(topic, *each) for each in offsets.items()]
+def _at(lanes: Lanes, offsets: Offsets) -> list[TopicPartition]:
+    return [TopicPartition(*lanes.place(lane), at) for lane, at in offsets.items()]
 
 
 def _spelled(topic_id: Any) -> str:
@@ -174,7 +179,9 @@ class ConfluentClient(Client):
     def trim(self, topic: str, before: Offsets) -> None:
         timeout_s = self.cluster.timeout_s
         with _trying(self.cluster, f"delete old records of {topic}"):
-            asked = self._admin.delete_records(_at(topic, before), request_timeout=timeout_s)
+            asked = self._admin.delete_records(
+                _at(Lanes.of(topic), before), request_timeout=timeout_s
+            )
             for answer in asked.values():
                 answer.result()
 
@@ -189,9 +196,9 @@ class ConfluentClient(Client):
         return _Membership(self.cluster, group, topic, release)
 
     def consumer(
-        self, topic: str, *, strict: bool = False, buffer_bytes: int = FETCH_BYTES
+        self, *topics: str, strict: bool = False, buffer_bytes: int = FETCH_BYTES
     ) -> Consumer:
-        return _Consumer(self.cluster, topic, strict, buffer_bytes)
+        return _Consumer(self.cluster, Lanes(topics), strict, buffer_bytes)
 
     def transactions(self, identity: str, group: str, *topics: str) -> Transactions:
         return _Transactions(self.cluster, identity, group)
@@ -204,8 +211,8 @@ class ConfluentClient(Client):
 
 
 class _Consumer(Consumer):
-    def __init__(self, cluster: Cluster, topic: str, strict: bool, buffer_bytes: int) -> None:
-        self._cluster, self._topic = cluster, topic
+    def __init__(self, cluster: Cluster, lanes: Lanes, strict: bool, buffer_bytes: int) -> None:
+        self._cluster, self._lanes = cluster, lanes
         own = {
             "auto.offset.reset": "error" if strict else "earliest",
             "isolation.level": "read_committed",
@@ -223,11 +230,11 @@ class _Consumer(Consumer):
         if self._positions:  # librdkafka would go on reporting the old positions for a while
             self._consumer.close()
             self._consumer, self._paused = self._connect(), set()
-        self._consumer.assign(_at(self._topic, start))
+        self._consumer.assign(_at(self._lanes, start))
         self._positions = dict(start)
 
     def poll(self, timeout_s: float) -> list[Records]:
-        with _trying(self._cluster, f"read {self._topic}"):
+        with _trying(self._cluster, f"read {self._lanes}"):
             # consume() waits for its full count, so wait for one record and then take the rest.
             messages = self._consumer.consume(1, timeout_s)
             if messages:
@@ -237,13 +244,17 @@ class _Consumer(Consumer):
                     raise KafkaException(lasting[0])
                 messages = [message for message in messages if not message.error()]
         owners = np.array(list(map(Message.partition, messages)), np.int64)
+        if len(topics := self._lanes.topics) > 1:
+            indices = list(map(topics.index, map(Message.topic, messages)))
+            owners = owners * len(topics) + np.array(indices, np.int64)
         return [
             _records(partition, list(compress(messages, (owners == partition).tolist())))
             for partition in np.unique(owners).tolist()
         ]
 
     def positions(self) -> Offsets:
-        self._positions |= _checked(self._consumer.position(self._partitions(self._positions)))
+        found = self._consumer.position(self._partitions(self._positions))
+        self._positions |= _checked(self._lanes, found)
         return dict(self._positions)
 
     def pause(self, partitions: Collection[int]) -> None:
@@ -256,7 +267,7 @@ class _Consumer(Consumer):
         self._consumer.close()
 
     def _partitions(self, numbers: Iterable[int]) -> list[TopicPartition]:
-        return [TopicPartition(self._topic, number) for number in numbers]
+        return [TopicPartition(*self._lanes.place(number)) for number in numbers]
 
 
 def _records(partition: int, messages: list[Message]) -> Records:
@@ -373,7 +384,7 @@ class _Transactions(_Producer, Transactions):
             self._producer.init_transactions(cluster.timeout_s)
             self._producer.begin_transaction()
 
-    def commit(self, note: Note, topic: str, read: Offsets) -> int:
+    def commit(self, note: Note, topics: str | Sequence[str], read: Offsets) -> int:
         written: list[Any] = []
         timeout_s = self._cluster.timeout_s
         with _trying(self._cluster, "commit a transaction"):
@@ -383,7 +394,9 @@ class _Transactions(_Producer, Transactions):
                 partition=note.partition,
                 on_delivery=lambda _, message: written.append(message.offset()),
             )
-            add = partial(self._producer.send_offsets_to_transaction, _at(topic, read), self._group)
+            add = partial(
+                self._producer.send_offsets_to_transaction, _at(Lanes.of(topics), read), self._group
+            )
             self._cluster.bounded("commit a transaction", add)
             self._producer.commit_transaction(timeout_s)
             self._producer.begin_transaction()

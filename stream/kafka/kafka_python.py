@@ -1,6 +1,6 @@
 """The adapter for kafka-python."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import repeat
@@ -42,6 +42,7 @@ from stream.kafka.client import (
     Records,
     Transactions,
 )
+from stream.kafka.lanes import Lanes
 
 _FENCED = errors.ProducerFencedError, errors.InvalidProducerEpochError
 _PARTITION_FETCH_BYTES = 2**20
@@ -76,6 +77,12 @@ def _connect(kind: Any, cluster: Cluster, **own: Any) -> Any:
     known = {name: value for name, value in shared.items() if name in kind.DEFAULT_CONFIG}
     with _trying(cluster, "connect"):
         return kind(**own | known)
+
+
+def _at(lanes: Lanes, offsets: Offsets) -> dict[Any, Any]:
+    return {
+        TopicPartition(*lanes.place(lane)): OffsetAndMetadata(at) for lane, at in offsets.items()
+    }
 
 
 class KafkaPythonClient(Client):
@@ -136,10 +143,11 @@ class KafkaPythonClient(Client):
         return _Membership(self.cluster, group, topic, release)
 
     def consumer(
-        self, topic: str, *, strict: bool = False, buffer_bytes: int = FETCH_BYTES
+        self, *topics: str, strict: bool = False, buffer_bytes: int = FETCH_BYTES
     ) -> Consumer:
         # It keeps one fetch for each partition, even a paused one.
-        share = buffer_bytes // max(len(self.partitions(topic)), 1)
+        lanes = Lanes(topics)
+        share = buffer_bytes // max(len(lanes.existing(self)), 1)
         consumer = _connect(
             KafkaConsumer,
             self.cluster,
@@ -149,7 +157,7 @@ class KafkaPythonClient(Client):
             fetch_max_bytes=buffer_bytes,
             max_partition_fetch_bytes=min(share, _PARTITION_FETCH_BYTES),
         )
-        return _Consumer(self.cluster, topic, consumer)
+        return _Consumer(self.cluster, lanes, consumer)
 
     def transactions(self, identity: str, group: str, *topics: str) -> Transactions:
         return _Transactions(self.cluster, identity, group, topics)
@@ -162,8 +170,8 @@ class KafkaPythonClient(Client):
 
 
 class _Consumer(Consumer):
-    def __init__(self, cluster: Cluster, topic: str, consumer: Any) -> None:
-        self._cluster, self._topic, self._consumer = cluster, topic, consumer
+    def __init__(self, cluster: Cluster, lanes: Lanes, consumer: Any) -> None:
+        self._cluster, self._lanes, self._consumer = cluster, lanes, consumer
         self._positions: Offsets = {}
 
     def assign(self, start: Offsets) -> None:
@@ -174,11 +182,13 @@ class _Consumer(Consumer):
         self._positions = dict(start)
 
     def poll(self, timeout_s: float) -> list[Records]:
-        with _trying(self._cluster, f"read {self._topic}"):
+        with _trying(self._cluster, f"read {self._lanes}"):
             polled = self._consumer.poll(timeout_s * 1000)
         columns = [attrgetter(name) for name in ("offset", "timestamp", "value")]
         return [
-            Records.of(where.partition, *(list(map(column, records)) for column in columns))
+            Records.of(
+                self._lanes.lane(*where), *(list(map(column, records)) for column in columns)
+            )
             for where, records in polled.items()
         ]
 
@@ -187,7 +197,7 @@ class _Consumer(Consumer):
             # A position is unknown for a moment after the broker has refused it.
             with suppress(errors.KafkaTimeoutError):
                 if (position := self._consumer.position(each, timeout_ms=0)) is not None:
-                    self._positions[each.partition] = position
+                    self._positions[self._lanes.lane(*each)] = position
         return dict(self._positions)
 
     def pause(self, partitions: Collection[int]) -> None:
@@ -199,7 +209,7 @@ class _Consumer(Consumer):
         self._consumer.close(autocommit=False, timeout_ms=1000)
 
     def _partitions(self, numbers: Iterable[int]) -> list[Any]:
-        return [TopicPartition(self._topic, number) for number in numbers]
+        return [TopicPartition(*self._lanes.place(number)) for number in numbers]
 
 
 class _Membership(Membership, ConsumerRebalanceListener):  # type: ignore[misc]
@@ -324,10 +334,10 @@ class _Transactions(_Producer, Transactions):
             self.close()
             raise
 
-    def commit(self, note: Note, topic: str, read: Offsets) -> int:
+    def commit(self, note: Note, topics: str | Sequence[str], read: Offsets) -> int:
         self.send(note.topic, [note.value], partition=note.partition)
         written = self._sent[-1]
-        offsets = {TopicPartition(topic, each): OffsetAndMetadata(at) for each, at in read.items()}
+        offsets = _at(Lanes.of(topics), read)
         with _trying(self._cluster, "commit a transaction"):
             # Offsets go under the group's name with no generation: the identity does the fencing.
             add = partial(self._producer.send_offsets_to_transaction, offsets, self._group)

@@ -10,6 +10,7 @@ from kafka.partitioner.default import murmur2
 
 from stream.errors import ClusterError, FencedError, OutOfRangeError
 from stream.kafka.client import Cluster, Note, connect
+from stream.kafka.lanes import Lanes
 from stream.kafka.topics import Topic, read_back
 from tests.support.commands import until
 
@@ -24,6 +25,12 @@ def send(client, topic, values, keys=None):
     with closing(client.producer(topic)) as producer:
         producer.send(topic, values, keys)
         producer.flush()
+
+
+def committed(kafka):
+    asked = kafka.admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions(kafka.name)])
+    found = asked[kafka.name].result().topic_partitions
+    return {(each.topic, each.partition): each.offset for each in found}
 
 
 def test_a_topic_is_made_only_on_request_and_both_clients_know_it_by_one_id(kafka, client):
@@ -80,8 +87,26 @@ def test_a_new_producer_fences_the_old_and_aborts_what_it_left_open(kafka, clien
         with pytest.raises(FencedError):
             old.commit(Note(topic, 0, b"late"), topic, {0: 9})
     assert list(read_back(client, topic, 0)) == [(0, b"kept"), (1, b"note")]
-    asked = kafka.admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions(name)])
-    assert [each.offset for each in asked[name].result().topic_partitions] == [7]
+    assert committed(kafka) == {(topic, 0): 7}
+
+
+def test_several_topics_are_read_and_committed_by_lane(kafka, client):
+    lanes, name = Lanes((kafka.input, other := f"{kafka.input}-2")), kafka.name
+    kafka.create(partitions=2)
+    Topic(other, 30).ensure(client)
+    kafka.send([b"a", b"b"], partition=1)
+    send(client, other, [b"c"])
+    assert lanes.offsets(client, "end") == {0: 0, 1: 1, 2: 2}
+    with closing(client.consumer(*lanes.topics)) as consumer:
+        consumer.assign(lanes.offsets(client, "first"))
+        for paused, lane, values in ([1], 2, [b"a", b"b"]), ([], 1, [b"c"]):
+            consumer.pause(paused)
+            (records,) = until(lambda: consumer.poll(1))
+            assert (records.partition, records.values) == (lane, values)
+        assert consumer.positions() == {0: 0, 1: 1, 2: 2}
+    with closing(client.transactions(name, name, other)) as producer:
+        producer.commit(Note(other, 0, b"note"), lanes.topics, {1: 1, 2: 2})
+    until(lambda: committed(kafka) == {(other, 0): 1, (kafka.input, 1): 2})
 
 
 def test_a_refused_record_is_an_error(kafka, client):
