@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from detectors.limits import Limits
 from stream.errors import StateError
+from stream.kafka.appends import read_notes
 from stream.kafka.client import Client, Note, Offsets
-from stream.kafka.topics import read_back
 
 Order = NDArray[np.uint16]
 """For each edge in turn, the partition that it came from."""
@@ -112,7 +112,7 @@ class Journal:
         self.client.trim(self.topic, {self.slot: place.offset})
 
     def _read(self, start: int) -> Iterator[Place]:
-        for offset, value in read_back(self.client, self.topic, self.slot, start):
+        for offset, value in read_notes(self.client, self.topic, self.slot, start):
             try:
                 yield Place(msgspec.json.decode(value, type=Entry), offset)
             except msgspec.DecodeError:

@@ -6,21 +6,20 @@ kafka-python 3.0 heeds the last only in its admin client, so the service checks 
 its input is still the same topic.
 
 A call that times out raises :class:`UnreachableError`, and a refusal :class:`ClusterError`.
+A refusal by an ACL is a :class:`DeniedError`, which names the right that is missing.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from concurrent.futures import Future
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import repeat
 from pkgutil import resolve_name
-from threading import Thread
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from stream.errors import ClusterError, UnreachableError
+from stream.kafka.cluster import Cluster
 
 Offsets = dict[int, int]
 """For each partition, or each lane of several topics, the offset of the next record."""
@@ -34,12 +33,12 @@ MAX_MESSAGE_BYTES = 8 * 2**20
 FETCH_BYTES = 16 * 2**20
 # A worker that is silent for a session is taken for dead, which is most of the failover time.
 SESSION_MS, HEARTBEAT_MS, MAX_POLL_INTERVAL_MS = 8000, 1000, 60_000
-TRANSACTION_MS = 60_000
+TRANSACTION_MS, OVERLONG_TRANSACTION_MS = 60_000, 2**31 - 1
 NO_KEYS: Iterable[None] = repeat(None)
 
 _ADAPTERS = {
-    "kafka-python": "stream.kafka.kafka_python:KafkaPythonClient",
-    "confluent": "stream.kafka.confluent:ConfluentClient",
+    "kafka-python": "stream.kafka.kafka_python.admin:KafkaPythonClient",
+    "confluent": "stream.kafka.confluent.admin:ConfluentClient",
 }
 
 
@@ -82,6 +81,18 @@ class Note(NamedTuple):
     topic: str
     partition: int
     value: bytes
+
+
+class Progress(dict[tuple[str, int], int]):
+    """Offsets, by topic and partition, that were committed with no transaction to carry them.
+
+    Kafka then takes a group's offsets only from a member, which passes these on as it polls. They
+    are for those who watch the group's lag: recovery goes by the journal.
+    """
+
+    def drain(self) -> list[tuple[tuple[str, int], int]]:
+        """Take them all, while other threads may be adding more."""
+        return [(place, self.pop(place)) for place in list(self)]
 
 
 class Consumer(ABC):
@@ -142,6 +153,10 @@ class Producer(ABC):
         """Return only when Kafka holds everything that was queued."""
 
     @abstractmethod
+    def append(self, note: Note) -> int:
+        """Write one record, after a flush, and give its offset once Kafka holds it."""
+
+    @abstractmethod
     def close(self) -> None:
         """Disconnect, dropping whatever is still queued."""
 
@@ -161,50 +176,12 @@ class Transactions(Producer):
         """
 
 
-@dataclass(frozen=True, slots=True)
-class Cluster:
-    """Where Kafka is, how long to wait for it, and further properties in the client's own terms."""
-
-    bootstrap: str
-    timeout_s: float
-    properties: Mapping[str, Any] = field(default_factory=dict)
-
-    @property
-    def timeout_ms(self) -> int:
-        """The wait as the protocol counts it."""
-        return round(self.timeout_s * 1000)
-
-    def fault(self, action: str, cause: object, *, passing: bool) -> ClusterError:
-        """The error for a call that failed. A ``passing`` fault is one that time may cure."""
-        if passing:
-            return UnreachableError(
-                f"Kafka at {self.bootstrap} did not answer within {self.timeout_s:g} s when asked "
-                f"to {action}. Check that it is running, and that --bootstrap is right"
-            )
-        return ClusterError(f"Kafka at {self.bootstrap} failed to {action}: {cause}")
-
-    def bounded(self, action: str, call: Callable[[], object]) -> None:
-        """Make a call that heeds no timeout, and abandon it if it takes too long."""
-        outcome: Future[object] = Future()
-
-        def attempt() -> None:
-            try:
-                outcome.set_result(call())
-            except Exception as error:
-                outcome.set_exception(error)
-
-        Thread(target=attempt, name=action, daemon=True).start()
-        try:
-            outcome.result(self.timeout_s)
-        except TimeoutError:
-            raise self.fault(action, None, passing=True) from None
-
-
 class Client(ABC):
     """A connection to a cluster, which makes consumers and producers."""
 
     def __init__(self, cluster: Cluster) -> None:
         self.cluster = cluster
+        self.progress = Progress()
 
     @abstractmethod
     def describe(self, topic: str) -> Description | None:
@@ -215,8 +192,21 @@ class Client(ABC):
         return found.partitions if (found := self.describe(topic)) else []
 
     @abstractmethod
-    def create_topic(self, topic: str, config: Mapping[str, str], partitions: int = 1) -> None:
-        """Create a topic with the cluster's default replication, unless it exists."""
+    def create_topic(
+        self, topic: str, config: Mapping[str, str], partitions: int = 1, *, dry: bool = False
+    ) -> None:
+        """Create a topic with the cluster's default replication, unless it exists.
+
+        A ``dry`` call fails as the real one would, and creates nothing.
+        """
+
+    @abstractmethod
+    def topic_config(self, topic: str) -> dict[str, str]:
+        """A topic's configuration, defaults included. This needs DescribeConfigs."""
+
+    @abstractmethod
+    def allowed(self, kind: Literal["topic", "group"], name: str) -> set[str] | None:
+        """What the user may do to a group or an existing topic, as ``READ``, if Kafka says."""
 
     @abstractmethod
     def delete_topic(self, topic: str) -> None:
@@ -249,7 +239,18 @@ class Client(ABC):
 
     @abstractmethod
     def transactions(self, identity: str, group: str, *topics: str) -> Transactions:
-        """The one transactional producer of an identity, which commits a group's offsets."""
+        """The one transactional producer of an identity, which commits a group's offsets.
+
+        If the cluster names a journal, this is :class:`.Appends`, which needs no transactions.
+        """
+
+    @abstractmethod
+    def try_transactions(self, identity: str) -> None:
+        """Fail if an identity, which no worker may have, could not have transactions.
+
+        It asks for an overlong timeout, which Kafka refuses after checking the ACLs and before
+        storing anything.
+        """
 
     @abstractmethod
     def producer(self, *topics: str) -> Producer:

@@ -9,7 +9,7 @@ from typing import Self
 
 from stream.errors import ClusterError, InputError, SettingsError
 from stream.kafka.client import MAX_MESSAGE_BYTES, Client, Description
-from stream.settings import Settings
+from stream.settings import Settings, flag
 
 _log = logging.getLogger(__name__)
 DAY_S = 86_400
@@ -24,19 +24,22 @@ class Topic:
     retention_s: float | None
     internal: bool = False
 
+    @property
+    def config(self) -> dict[str, str]:
+        """What it is created with."""
+        config = {"retention.ms": str(round(self.retention_s * 1000) if self.retention_s else -1)}
+        if self.internal:  # recovery must not depend on the cluster's defaults
+            config |= {
+                "cleanup.policy": "delete",
+                "retention.bytes": "-1",
+                "max.message.bytes": str(MAX_MESSAGE_BYTES),
+            }
+        return config
+
     def ensure(self, client: Client, partitions: int = 1) -> Description:
         """Create it if it is missing. One that exists is left as it is."""
         if not client.describe(self.name):
-            config = {
-                "retention.ms": str(round(self.retention_s * 1000) if self.retention_s else -1)
-            }
-            if self.internal:  # recovery must not depend on the cluster's defaults
-                config |= {
-                    "cleanup.policy": "delete",
-                    "retention.bytes": "-1",
-                    "max.message.bytes": str(MAX_MESSAGE_BYTES),
-                }
-            client.create_topic(self.name, config, partitions)
+            client.create_topic(self.name, self.config, partitions)
             self._await(client, "create", lambda: self._is_served(client))
             _log.info("Created the topic %s", self.name)
         found = existing(client, self.name, "It was deleted as soon as it was made")
@@ -82,20 +85,37 @@ class OwnTopics:
 
     @classmethod
     def of(cls, settings: Settings, max_age_s: float | None = None) -> Self:
-        """Name the topics."""
-        name = settings.name
+        """Name the topics, each differently from the others and from the input."""
+        names = {
+            role: getattr(settings, f"{role}_topic") or f"{settings.name}.{role}"
+            for role in cls.__slots__
+        }
+        _require_distinct(names, settings.topics)
         return cls(
-            Topic(f"{name}.alerts", 30 * DAY_S),
-            Topic(f"{name}.rejected", 7 * DAY_S),
-            Topic(f"{name}.scores", DAY_S),
-            Topic(f"{name}.feedback", None),
-            Topic(f"{name}.owners", None, internal=True),
-            Topic(f"{name}.journal", None, internal=True),
-            Topic(f"{name}.graphs", min(7 * DAY_S, max_age_s or 7 * DAY_S), internal=True),
+            Topic(names["alerts"], 30 * DAY_S),
+            Topic(names["rejected"], 7 * DAY_S),
+            Topic(names["scores"], DAY_S),
+            Topic(names["feedback"], None),
+            Topic(names["owners"], None, internal=True),
+            Topic(names["journal"], None, internal=True),
+            Topic(names["graphs"], min(7 * DAY_S, max_age_s or 7 * DAY_S), internal=True),
         )
 
     def __iter__(self) -> Iterator[Topic]:
         return (getattr(self, name) for name in self.__slots__)
+
+
+def _require_distinct(names: dict[str, str], inputs: tuple[str, ...]) -> None:
+    roles: dict[str, str] = {}
+    for role, name in names.items():
+        if name in inputs:
+            raise SettingsError(f"{name} is an output of this service, so it cannot be its input")
+        # Kafka refuses a topic that differs from another only in dots and underscores.
+        if (other := roles.setdefault(name.replace("_", "."), role)) != role:
+            raise SettingsError(
+                f"the {other} topic {names[other]} and the {role} topic {name} collide. Change "
+                f"{flag(f'{other}_topic')} or {flag(f'{role}_topic')}"
+            )
 
 
 def read_back(

@@ -12,7 +12,9 @@ from detectors.contract import Options
 from detectors.limits import Limits
 from detectors.pipeline import Pipeline
 from stream.errors import SettingsError
-from stream.kafka.client import Client, Cluster, connect
+from stream.kafka.client import Client, connect
+from stream.kafka.cluster import Cluster
+from stream.kafka.topics import OwnTopics
 from stream.runtime import models
 from stream.settings import Settings
 from stream.settings.values import size_bytes, span_s
@@ -85,5 +87,5 @@ def _load(detector: str) -> None:
 
 def open_client(settings: Settings, **properties: Any) -> closing[Client]:
     """Connect to Kafka, for the length of a ``with`` block."""
-    cluster = Cluster(settings.bootstrap, settings.connect_timeout_s, properties)
+    cluster = Cluster.of(settings, OwnTopics.of(settings).journal.name, properties)
     return closing(connect(settings.client, cluster))

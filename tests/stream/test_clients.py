@@ -9,7 +9,8 @@ from confluent_kafka.admin import ConfigResource
 from kafka.partitioner.default import murmur2
 
 from stream.errors import ClusterError, FencedError, OutOfRangeError
-from stream.kafka.client import Cluster, Note, connect
+from stream.kafka.client import Note, connect
+from stream.kafka.cluster import Cluster
 from stream.kafka.lanes import Lanes
 from stream.kafka.topics import Topic, read_back
 from tests.support.commands import until

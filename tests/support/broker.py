@@ -50,7 +50,8 @@ def jars():
 
 
 class Broker:
-    def __init__(self, folder, port=None):
+    def __init__(self, folder, port=None, listeners=None, properties=None):
+        """``listeners`` gives the protocol and port of each further one, by its name."""
         self.port = port or free_port()
         if listening(self.port):
             raise NoBrokerError(f"port {self.port} is in use")
@@ -69,16 +70,18 @@ class Broker:
         self.wire_ports = free_port(), free_port()
         far, near = (f"WIRE://127.0.0.1:{port}" for port in self.wire_ports)
         controller = f"127.0.0.1:{free_port()}"
+        listeners = listeners or {}
+        more = "".join(f",{name}://127.0.0.1:{port}" for name, (_, port) in listeners.items())
+        protocols = dict.fromkeys(("PLAINTEXT", "WIRE", "CONTROLLER"), "PLAINTEXT")
+        protocols |= {name: protocol for name, (protocol, _) in listeners.items()}
         properties = {
             "process.roles": "broker,controller",
             "node.id": 1,
             "controller.quorum.voters": f"1@{controller}",
             "controller.listener.names": "CONTROLLER",
-            "listeners": f"PLAINTEXT://{self.address},{near},CONTROLLER://{controller}",
-            "advertised.listeners": f"PLAINTEXT://{self.address},{far}",
-            "listener.security.protocol.map": ",".join(
-                f"{name}:PLAINTEXT" for name in ("PLAINTEXT", "WIRE", "CONTROLLER")
-            ),
+            "listeners": f"PLAINTEXT://{self.address},{near},CONTROLLER://{controller}{more}",
+            "advertised.listeners": f"PLAINTEXT://{self.address},{far}{more}",
+            "listener.security.protocol.map": ",".join(map(":".join, protocols.items())),
             "log.dirs": Path(folder, "data"),
             "group.initial.rebalance.delay.ms": 0,
             "offsets.topic.num.partitions": 1,
@@ -88,6 +91,7 @@ class Broker:
             "transaction.state.log.min.isr": 1,
             "share.coordinator.state.topic.replication.factor": 1,
             "share.coordinator.state.topic.min.isr": 1,
+            **(properties or {}),
         }
         self._config.write_text("".join(f"{key}={value}\n" for key, value in properties.items()))
         command = ["kafka.tools.StorageTool", "format", "-t", "b2RkZWRnZS1jbHVzdGVyLQ", "-c"]

@@ -11,7 +11,8 @@ import numpy as np
 import polars as pl
 from confluent_kafka.admin import AdminClient
 
-from stream.kafka.client import Cluster, connect
+from stream.kafka.client import connect
+from stream.kafka.cluster import Cluster
 from stream.kafka.topics import DAY_S, Topic
 from stream.runtime.setup import build_pipeline
 from stream.settings import Settings

@@ -1,0 +1,1 @@
+"""TLS and credentials, as Kafka and the schema registry both use them."""
