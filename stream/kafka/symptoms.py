@@ -56,6 +56,8 @@ class Symptoms:
 
     def hear(self, report: str) -> None:
         """Take a client's own words on a connection that failed."""
+        if self._cause and self._cause in report:  # it quotes us, on a token that it did not get
+            return
         for pattern, cause in _CAUSES:
             if re.search(pattern, report, re.IGNORECASE):
                 self.note(cause)

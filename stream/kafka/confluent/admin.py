@@ -63,7 +63,7 @@ class ConfluentClient(Client):
 
         def greet() -> None:
             with trying(cluster, "connect"):
-                admin.describe_cluster(request_timeout=cluster.timeout_s).result()
+                admin.list_topics(timeout=cluster.timeout_s)
 
         cluster.greet(greet, partial(admin.poll, 0))
 

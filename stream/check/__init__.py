@@ -1,0 +1,1 @@
+"""``oddedge check``: whether a deployment would work, found out without changing anything."""
