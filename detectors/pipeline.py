@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from detectors import registry
-from detectors.alerts.alert import Alert
+from detectors.alerts.alert import Alert, Mute, Profile, Standing
 from detectors.alerts.calibration import FLAG_P, Calibrator
 from detectors.alerts.incidents import Incidents
 from detectors.compiled import Doubles, Flags, Ints
@@ -88,14 +88,26 @@ class Pipeline(Stateful):
         self._detector.limits = limits
 
     @property
+    def mute(self) -> Mute | None:
+        """Assign a function to hold back the alerts for which it is true. No score is affected.
+
+        A muted incident spends none of the day's budget, and is offered again as it grows.
+        """
+        return self._incidents.mute
+
+    @mute.setter
+    def mute(self, mute: Mute | None) -> None:
+        self._incidents.mute = mute
+
+    @property
     def model_version(self) -> str:
         """Names the model behind the scores."""
         return self._detector.version
 
     @property
-    def open_incidents(self) -> int:
-        """How many incidents are open."""
-        return len(self._incidents)
+    def open_incidents(self) -> list[Standing]:
+        """The incidents that are open."""
+        return self._incidents.standing()
 
     @property
     def event_time_s(self) -> float | None:
@@ -139,6 +151,10 @@ class Pipeline(Stateful):
     def close_incidents(self) -> list[Alert]:
         """Close every open incident, because the stream has ended or gone silent."""
         return self._incidents.close_all()
+
+    def profile(self, node: str) -> Profile | None:
+        """A node's recent edges and usual peers, if it is among the nodes whose names are held."""
+        return self._incidents.profiles.of(node)
 
     def status(self) -> Status:
         """The detector's status. Its warm-up is the first half here, and calibration the second."""

@@ -1,6 +1,7 @@
 """The alert: one message about an incident."""
 
-from typing import Any, Literal
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 
@@ -40,6 +41,26 @@ class Reason(msgspec.Struct, kw_only=True, frozen=True):
     usual: float | None
 
 
+class Contact(msgspec.Struct, kw_only=True, frozen=True):
+    """A usual peer, its part in their edges, and about how many ordinary ones they have had."""
+
+    id: str
+    role: Literal["src", "dst"]
+    edges: int
+
+
+class Profile(msgspec.Struct, kw_only=True, frozen=True):
+    """A node's edges in steps of event time, the odd ones among them, and its usual peers."""
+
+    id: str
+    start_time: float
+    step_s: int
+    sent: list[int]
+    received: list[int]
+    odd: list[int]
+    contacts: list[Contact]
+
+
 class Alert(msgspec.Struct, kw_only=True, frozen=True):
     """An incident as it now stands. A higher ``sequence`` replaces a lower one of the same id."""
 
@@ -62,6 +83,21 @@ class Alert(msgspec.Struct, kw_only=True, frozen=True):
     nodes: list[Party]
     reasons: list[Reason]
     samples: list[dict[str, Any]]
+    pairs: list[tuple[str, str]] = []
+    profiles: list[Profile] = []
+
+
+Mute = Callable[[Alert], bool]
+"""Says whether to hold back an alert that would open or update an incident."""
+
+
+class Standing(NamedTuple):
+    """An open incident, as its latest alert gave it."""
+
+    id: str
+    severity: Severity
+    backfill: bool
+    edges: int
 
 
 def json_schema() -> dict[str, Any]:

@@ -18,8 +18,11 @@ class Budget(Stateful):
     Examples
     --------
     >>> budget = Budget()
-    >>> [budget.admit(evidence, now_us=0, per_day=2) for evidence in (30, 30, 100, 100, 500)]
-    [True, False, True, False, True]
+    >>> budget.allows(30, now_us=0, per_day=2)
+    True
+    >>> budget.spend(now_us=0, per_day=2)
+    >>> [budget.allows(evidence, now_us=0, per_day=2) for evidence in (30, 100)]
+    [False, True]
     """
 
     saved = ("_spent", "_spent_us")
@@ -27,12 +30,15 @@ class Budget(Stateful):
     def __init__(self) -> None:
         self._spent, self._spent_us = 0.0, 0
 
-    def admit(self, evidence: float, now_us: int, per_day: float) -> bool:
-        """Whether an incident may open now. If so, it is counted."""
-        spent = self._spent * math.exp((self._spent_us - now_us) / _DAY_US)
-        used = min(spent / per_day, 1)
-        if evidence < LEAST_EVIDENCE * (OVERWHELMING / LEAST_EVIDENCE) ** used:
-            return False
+    def allows(self, evidence: float, now_us: int, per_day: float) -> bool:
+        """Whether an incident may open now."""
+        used = min(self._spent_by(now_us) / per_day, 1)
+        return bool(evidence >= LEAST_EVIDENCE * (OVERWHELMING / LEAST_EVIDENCE) ** used)
+
+    def spend(self, now_us: int, per_day: float) -> None:
+        """Count an incident that has opened."""
         # A storm of overwhelming incidents must not silence the days after it.
-        self._spent, self._spent_us = min(spent, per_day) + 1, now_us
-        return True
+        self._spent, self._spent_us = min(self._spent_by(now_us), per_day) + 1, now_us
+
+    def _spent_by(self, now_us: int) -> float:
+        return self._spent * math.exp((self._spent_us - now_us) / _DAY_US)

@@ -7,9 +7,10 @@ from typing import Any
 import msgspec
 
 from detectors import registry
-from detectors.alerts.alert import Alert, AlertStatus, Party, Reason
+from detectors.alerts.alert import Alert, AlertStatus, Mute, Party, Reason, Severity, Standing
 from detectors.alerts.budget import Budget
 from detectors.alerts.journal import Journal
+from detectors.alerts.profiles import Profiles
 from detectors.alerts.shapes import severity, shape, summarise
 from detectors.alerts.suspects import ENDED, RAISED, Suspects
 from detectors.compiled import Doubles, Flags, Ints, Records
@@ -19,6 +20,7 @@ from detectors.graph.clock import US
 from detectors.state import State, Stateful, packed
 
 _SAMPLES, _NODES, _REASONS = 10, 10, 5
+_PAIRS, _PROFILES = 60, 5
 _UPDATE_GROWTH, _UPDATE_S = 4, 3600
 
 
@@ -34,16 +36,21 @@ class _Incident(msgspec.Struct, kw_only=True):
     nodes: list[Party] = []
     reasons: list[Reason] = []
     samples: list[dict[str, Any]] = []
+    pairs: list[tuple[str, str]] = []
     backfill: bool = False
     sequence: int = 0
     told_edges: int = 0
     told_us: int = 0
+    told_severity: Severity = "low"
 
     def absorb(self, nodes: list[Party], samples: list[dict[str, Any]]) -> None:
         latest = {(node.id, node.role): node for node in self.nodes + nodes}
         self.nodes = sorted(latest.values(), key=lambda node: -node.edges)[:_NODES]
         samples = self.samples + [sample for sample in samples if sample not in self.samples]
         self.samples = sorted(samples, key=lambda sample: sample["p_value"])[:_SAMPLES]
+
+    def link(self, pairs: list[tuple[str, str]]) -> None:
+        self.pairs = list(dict.fromkeys(self.pairs + pairs))[:_PAIRS]
 
     def explain(self, reasons: list[Reason]) -> None:
         """Keep the latest reason of each sort for each node, and the main node's first."""
@@ -63,28 +70,42 @@ class _Member(msgspec.Struct, kw_only=True):
     evidence: float = 0.0
 
 
+def _each(signals: Records) -> Iterator[dict[str, Any]]:
+    names = signals.dtype.names or ()
+    return (dict(zip(names, row, strict=True)) for row in signals.tolist())
+
+
 class Incidents(Stateful):
     """Turns calibrated edges into a few alerts.
 
     Suspects that share a node, or an odd edge, are one incident. It opens when the budget finds
     its evidence enough, and until then is followed in silence. It is updated when it has grown
-    fourfold or after an hour, and closes when all its suspects are quiet.
+    fourfold, has become critical, or after an hour, and closes when all its suspects are quiet.
+
+    An alert that ``mute`` holds back changes nothing and spends no budget, so it is offered
+    again at the incident's next growth.
     """
 
-    saved = ("_suspects", "_journal", "_budget")
+    saved = ("_suspects", "_journal", "_budget", "profiles")
 
     def __init__(self, detector: EdgeDetector, graph: str | None) -> None:
         self._detector, self._name, self._graph = detector, registry.name_of(detector), graph
         self._budget = Budget()
         self._suspects = Suspects()
         self._journal = Journal()
+        self.profiles = Profiles()
+        self.mute: Mute | None = None
         self._backfill = False
         self._open: dict[str, _Incident] = {}
         self._members: dict[int, dict[int, _Member]] = {}  # by node key, then by end
 
-    def __len__(self) -> int:
-        """How many incidents are open."""
-        return sum(incident.sequence > 0 for incident in self._open.values())
+    def standing(self) -> list[Standing]:
+        """The incidents that are open."""
+        return [
+            Standing(name, each.told_severity, each.backfill, each.told_edges)
+            for name, each in self._open.items()
+            if each.sequence
+        ]
 
     def track(
         self,
@@ -101,21 +122,29 @@ class Incidents(Stateful):
         )
         self._journal.append(batch, elapsed_us, scores, p_values, noted)
         self._backfill = backfill
-        return self._handle(signals), continuing, leading
+        alerts: list[Alert] = []
+        row = 0
+        for signal in _each(signals):  # its alerts show the profiles as they were at its edge
+            self.profiles.add(batch, elapsed_us, p_values, slice(row, row := signal["row"]))
+            alerts += self._hear(signal)
+        self.profiles.add(batch, elapsed_us, p_values, slice(row, len(batch)))
+        return alerts, continuing, leading
 
     def fit(self) -> None:
         """Between blocks, size the tables to the stream and to the detector's limits."""
         self._suspects.fit(self._detector.limits.side_bytes)
         self._journal.fit(self._detector.limits.side_bytes)
+        self.profiles.fit(self._detector.limits.side_bytes)
 
     def erase(self, until_us: int) -> None:
         """Forget odd edges up to a time. An open incident keeps what it quotes until it closes."""
         self._suspects.erase(until_us)
         self._journal.erase(until_us)
+        self.profiles.erase(until_us)
 
     def close_all(self) -> list[Alert]:
         """Close every open incident."""
-        return self._handle(self._suspects.end_all())
+        return [alert for each in _each(self._suspects.end_all()) for alert in self._hear(each)]
 
     def state_views(self) -> State:
         return super().state_views() | {"_open": packed((self._open, self._members))}
@@ -126,11 +155,6 @@ class Incidents(Stateful):
             state["_open"].tobytes(),
             type=tuple[dict[str, _Incident], dict[int, dict[int, _Member]]],
         )
-
-    def _handle(self, signals: Records) -> list[Alert]:
-        names = signals.dtype.names or ()
-        rows = (dict(zip(names, row, strict=True)) for row in signals.tolist())
-        return [alert for signal in rows for alert in self._hear(signal)]
 
     def _hear(self, signal: dict[str, Any]) -> Iterator[Alert]:
         node, end, journal = signal["node"], signal["is_target"], self._journal
@@ -157,6 +181,8 @@ class Incidents(Stateful):
             peers=min(max(signal["peers"], 1), edges),
         )
         incident.absorb([party], journal.oddest(found, _SAMPLES))
+        if (room := _PAIRS - len(incident.pairs)) and len(found):
+            incident.link(journal.pairs(found, room))
         member.edges, member.evidence, member.read = edges, signal["evidence"], signal["journal"]
 
         if signal["signal"] == ENDED:
@@ -173,18 +199,25 @@ class Incidents(Stateful):
             if incident.sequence:
                 yield self._alert(name, incident, "closed")
             return
-        live = signal["signal"] != ENDED
+        live, per_day = signal["signal"] != ENDED, self._detector.limits.incidents_per_day
         if not incident.sequence:
-            per_day = self._detector.limits.incidents_per_day
-            if not (live and self._budget.admit(incident.evidence, now_us, per_day)):
+            if not (live and self._budget.allows(incident.evidence, now_us, per_day)):
                 return
             incident.backfill = self._backfill
         if live and (is_main or not incident.reasons):
             incident.explain(self._detector.explain(signal["row"]))
         grown = incident.edges >= _UPDATE_GROWTH * incident.told_edges
-        if grown or now_us - incident.told_us >= _UPDATE_S * US:
-            incident.told_edges, incident.told_us = incident.edges, now_us
-            yield self._alert(name, incident, "updated" if incident.sequence else "opened")
+        is_grave = severity(incident.evidence) == "critical" != incident.told_severity
+        if not (grown or is_grave or now_us - incident.told_us >= _UPDATE_S * US):
+            return
+        alert = self._alert(name, incident, "updated" if incident.sequence else "opened")
+        if self.mute and self.mute(alert):
+            return
+        if not incident.sequence:
+            self._budget.spend(now_us, per_day)
+        incident.sequence, incident.told_severity = alert.sequence, alert.severity
+        incident.told_edges, incident.told_us = incident.edges, now_us
+        yield alert
 
     def _raise(self, signal: dict[str, Any], found: Ints) -> None:
         node, end, journal = signal["node"], signal["is_target"], self._journal
@@ -203,6 +236,7 @@ class Incidents(Stateful):
         for edge in map(journal.edge, path):
             incident.first_time = min(incident.first_time, edge["time"])
             incident.absorb([Party(id=edge["dst"], role="dst", edges=1, peers=1)], [edge])
+            incident.link([(edge["src"], edge["dst"])])
 
     def _merge(self, names: set[str]) -> Iterator[Alert]:
         """Fold incidents into the oldest of those that have opened."""
@@ -223,6 +257,7 @@ class Incidents(Stateful):
             kept.first_time = min(kept.first_time, gone.first_time)
             kept.last_time = max(kept.last_time, gone.last_time)
             kept.absorb(gone.nodes, gone.samples)
+            kept.link(gone.pairs)
             if gone.sequence:
                 yield self._alert(other, gone, "merged", into=name)
         for ends in self._members.values():
@@ -233,11 +268,12 @@ class Incidents(Stateful):
     def _alert(
         self, name: str, incident: _Incident, status: AlertStatus, *, into: str | None = None
     ) -> Alert:
-        incident.sequence += 1
+        roles = {party.id: party.role for party in reversed(incident.nodes)}
+        main = list(dict.fromkeys(party.id for party in incident.nodes))[:_PROFILES]
         duration_s = incident.last_time - incident.first_time
         return Alert(
             id=name,
-            sequence=incident.sequence,
+            sequence=incident.sequence + 1,
             status=status,
             merged_into=into,
             backfill=incident.backfill,
@@ -256,4 +292,6 @@ class Incidents(Stateful):
             nodes=incident.nodes,
             reasons=incident.reasons,
             samples=incident.samples,
+            pairs=incident.pairs,
+            profiles=[found for node in main if (found := self.profiles.of(node, roles[node]))],
         )

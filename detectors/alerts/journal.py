@@ -110,6 +110,11 @@ class Journal(Stateful):
         chosen = found[np.argsort(self._rows["p_value"][found], kind="stable")[:most]]
         return [self.edge(at) for at in chosen]
 
+    def pairs(self, found: Ints, most: int) -> list[tuple[str, str]]:
+        """The ids of the entries' first distinct pairs."""
+        firsts = np.sort(np.unique(self._rows["ends"][found], axis=0, return_index=True)[1])
+        return [(edge["src"], edge["dst"]) for edge in map(self.edge, found[firsts[:most]])]
+
     def edge(self, at: int) -> dict[str, Any]:
         """The fields of one entry that was found."""
         page = bisect_right(self._starts, self._first + at) - 1

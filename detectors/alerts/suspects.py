@@ -20,9 +20,12 @@ from detectors.state import Stateful
 QUIET_S = 300
 """A suspect is dropped after this long with no odd edge, once 1,000 edges or a day have passed."""
 
+ODD_P = 0.02
+"""An edge is odd if its p-value is below this."""
+
 RAISED, GREW, ENDED = range(3)
 
-_ODD_P, _LEADING_P, _RAISING_P = 0.02, 0.01, 0.005
+_LEADING_P, _RAISING_P = 0.01, 0.005
 _MOST_PER_EDGE = 12.0
 _ALONE_P, _ALONE_EVIDENCE = 1e-6, 25.0
 _ORDINARY_COST = 0.5
@@ -201,11 +204,12 @@ def _tell(table: Records, at: int, signal: int, totals: Records, signals: Record
 
 
 @kernel
-def _sweep(tables: _Tables, signals: Records, count: int) -> int:
+def _sweep(tables: _Tables, signals: Records, count: int, i: int) -> int:
     keys, table, _, raised, totals = tables
     kept = 0
     for at in raised[: totals[0].raised]:
         if _is_quiet(table[at].last_us, table[at].last_event, totals):
+            table[at].row = i
             count = _tell(table, at, ENDED, totals, signals, count)
             keys[at] = table[at].raised = table[at].level = 0
         else:
@@ -231,10 +235,10 @@ def _weigh(
     for i in range(len(src)):
         total.events, total.now_us = total.events + 1, elapsed[i]
         if total.raised and total.now_us - total.swept_us >= _SWEEP_S * US:
-            count = _sweep(tables, signals, count)
+            count = _sweep(tables, signals, count, i)
         ends = src[i], ~dst[i]
         found = _find(keys, ends[0]), _find(keys, ends[1])
-        if p_values[i] >= _ODD_P:
+        if p_values[i] >= ODD_P:
             for at in found:
                 if at >= 0:
                     table[at].level = max(table[at].level - _ORDINARY_COST, 0)
@@ -245,7 +249,7 @@ def _weigh(
 
         # A pair's repeats are not fresh evidence: each counts for less than the last.
         repeats = _count_repeat(pairs, totals, pair_key(src[i], dst[i]))
-        weight = min(np.log(_ODD_P / p_values[i]), _MOST_PER_EDGE) / repeats**0.7
+        weight = min(np.log(ODD_P / p_values[i]), _MOST_PER_EDGE) / repeats**0.7
         # A raised end explains the edge, which then says nothing against the other.
         owner = -1
         for end in (1, 0):

@@ -37,12 +37,12 @@ def demo(settings: Settings, _: Namespace) -> None:
 
 
 def run(settings: Settings, _: Namespace) -> None:
-    """Score a topic's events, publish alerts and serve metrics"""
+    """Score a topic's events, publish alerts, and serve the console and metrics"""
     topic = _input(settings)
     from stream.serve.endpoints import Endpoints
 
     # Until the service runs there is nothing to finish, so a signal just ends the command.
-    with suppress(KeyboardInterrupt), closing(Endpoints(settings.http)) as endpoints:
+    with suppress(KeyboardInterrupt), closing(Endpoints(settings)) as endpoints:
         from stream.runtime.setup import open_client
         from stream.service.worker import Worker
 

@@ -57,7 +57,7 @@ def demo(settings: Settings, stop: Event) -> None:
     seconds = settings.seconds or (math.inf if sys.stdout.isatty() else _DEFAULT_S)
     own = OwnTopics.of(settings)
     with ExitStack() as stack:
-        endpoints = stack.enter_context(closing(Endpoints(settings.http)))
+        endpoints = stack.enter_context(closing(Endpoints(settings)))
         topics = _TOPIC, *(topic.name for topic in own)
         bootstrap = stack.enter_context(embedded_broker(topics))
         folder = stack.enter_context(TemporaryDirectory(prefix="oddedge-demo-"))

@@ -14,7 +14,7 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from detectors.alerts.alert import Alert
+from detectors.alerts.alert import Alert, Mute, Profile
 from detectors.alerts.suspects import QUIET_S
 from detectors.compiled import Ints
 from detectors.graph.keys import node_keys
@@ -71,9 +71,16 @@ class Graphs:
     there is no room for another, the least active go.
     """
 
-    def __init__(self, settings: Settings, limits: Limits, state: State | None = None) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        limits: Limits,
+        state: State | None = None,
+        *,
+        mute: Mute | None = None,
+    ) -> None:
         self._settings, self._fields, self._limits = settings, Fields.of(settings), limits
-        self._roster = _Roster()
+        self._roster, self._mute = _Roster(), mute
         self._pipelines: dict[str, Pipeline] = {}
         self._touched: set[str] = set()
         if state is not None:
@@ -81,6 +88,7 @@ class Graphs:
         elif not settings.graph:
             self._roster.seats[""] = _Seat(limits.memory_bytes)
             self._pipelines[""] = build_pipeline(settings)
+            self._pipelines[""].mute = mute
             self._share_out()
 
     def set_limits(self, limits: Limits) -> list[Alert]:
@@ -138,6 +146,11 @@ class Graphs:
         """Close every open incident."""
         return [alert for each in self._pipelines.values() for alert in each.close_incidents()]
 
+    def profile(self, node: str, graph: str | None) -> Profile | None:
+        """A node's recent edges and usual peers, if they are held here. Any thread may ask."""
+        with _SCORING:
+            return found.profile(node) if (found := self._pipelines.get(graph or "")) else None
+
     def totals(self) -> Totals:
         """Add up the graphs. Warm-up is that of the furthest."""
         pipelines = self._pipelines.values()
@@ -148,7 +161,7 @@ class Graphs:
         times = [time for each in pipelines if (time := each.event_time_s) is not None]
         return Totals(
             graphs=len(pipelines),
-            open_incidents=sum(pipeline.open_incidents for pipeline in pipelines),
+            open_incidents=[each for pipeline in pipelines for each in pipeline.open_incidents],
             warmup=max((status.warmup for status in statuses), default=0),
             loss=mean_known([status.loss for status in statuses]),
             event_time_s=max(times, default=-math.inf),
@@ -174,6 +187,7 @@ class Graphs:
 
     def _open(self, name: str) -> Pipeline:
         self._pipelines[name] = new_pipeline(self._settings, self._limits_of(name), name or None)
+        self._pipelines[name].mute = self._mute
         return self._pipelines[name]
 
     def _limits_of(self, name: str) -> Limits:
@@ -185,7 +199,7 @@ class Graphs:
     def _is_over(self, name: str, now: float) -> bool:
         quiet_s = now - self._roster.seats[name].active_at
         most_s = min(QUIET_S, self._limits.max_age_s or QUIET_S)  # an open incident holds ids
-        return quiet_s >= most_s and self._pipelines[name].open_incidents > 0
+        return quiet_s >= most_s and bool(self._pipelines[name].open_incidents)
 
     def _next_run(self, edges: pl.DataFrame, alerts: list[Alert]) -> pl.DataFrame:
         """The first edges, up to where the memory must be shared anew. It seats their graphs."""

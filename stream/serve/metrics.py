@@ -2,23 +2,27 @@
 
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import product
 from threading import Lock
-from typing import get_args
+from typing import Any, get_args
 
 import numpy as np
 from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector
-from prometheus_client.core import HistogramMetricFamily
+from prometheus_client.core import CounterMetricFamily, HistogramMetricFamily
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
-from detectors.alerts.alert import Alert, AlertStatus
+from detectors.alerts.alert import Alert, AlertStatus, Severity, Standing
 from detectors.compiled import Doubles
 from detectors.pipeline import Results
+from stream.serve.timeline import Point, Timeline
 
 _SCORES = (-10, -3, -1, -0.3, 0, 0.3, 1, 3, 10, 30, 100, 1e3, 1e4, 1e6, 1e8)
 _P_VALUES = (1e-6, 1e-5, 1e-4, 0.001, 0.01, 0.05, 0.1, 0.25, 0.5, 0.75)
+_KIND = ("severity", "backfill")
 _SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60, 600, 3600)
 
 
@@ -44,6 +48,30 @@ class ColumnHistogram(Collector):
         yield HistogramMetricFamily(self._name, self._meaning, list(buckets), total)
 
 
+class ReadCounter(Collector):
+    """A counter that something else keeps."""
+
+    def __init__(
+        self, name: str, meaning: str, read: Callable[[], float], registry: CollectorRegistry
+    ) -> None:
+        self._name, self._meaning, self._read = name, meaning, read
+        registry.register(self)
+
+    def collect(self) -> Iterator[CounterMetricFamily]:
+        yield CounterMetricFamily(self._name, self._meaning, self._read())
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Probes:
+    """How to ask a worker what only it knows."""
+
+    unready: Callable[[], str | None] = lambda: "starting"
+    is_quiet: Callable[[str, int], bool] = lambda incident, edges: False
+    mutes: Callable[[], int] = int
+    muted: Callable[[], int] = int
+    rejected_feedback: Callable[[], int] = int
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Totals:
     """How a slot's graphs stand. The last five are counts since the state began."""
@@ -51,7 +79,7 @@ class Totals:
     graphs: int = 0
     nodes: int = 0
     memory_bytes: int = 0
-    open_incidents: int = 0
+    open_incidents: Sequence[Standing] = ()
     warmup: float = 0.0
     loss: float = math.nan
     event_time_s: float = -math.inf
@@ -75,7 +103,9 @@ class Tally:
 class Metrics:
     """Every metric, in a registry of its own. Gauges add up the slots that this worker owns."""
 
-    def __init__(self, registry: CollectorRegistry) -> None:
+    def __init__(self, registry: CollectorRegistry, probes: Probes | None = None) -> None:
+        self._probes = asked = probes or Probes()
+
         def counter(name: str, meaning: str, **label: Sequence[str]) -> Counter:
             metric = Counter(f"oddedge_{name}", meaning, list(label), registry=registry)
             for values in label.values():
@@ -120,9 +150,12 @@ class Metrics:
         )
         self.restore = gauge("restore_seconds", "How long the latest restore took, before replay")
         self.replay = gauge("replay_seconds", "How long the latest replay took")
+        self.held = gauge("held_partitions", "Partitions held back for their rejected records")
+        self.timeline = Timeline()
         self._lock = Lock()
         self._totals: dict[int, Totals] = {}
         self._reading: dict[int, tuple[int, int]] = {}
+        self._values: dict[str, Callable[[], float]] = {}
 
         def each(name: str) -> list[float]:
             return [getattr(totals, name) for totals in self._totals.copy().values()]
@@ -138,21 +171,40 @@ class Metrics:
             ("slots", "Slots owned; 0 on a standby", lambda: len(self._totals)),
             ("graphs", "Graphs held", lambda: sum(each("graphs"))),
             ("nodes", "Nodes held", lambda: sum(each("nodes"))),
-            ("open_incidents", "Incidents now open", lambda: sum(each("open_incidents"))),
             ("state_bytes", "Memory that the state takes", lambda: sum(each("memory_bytes"))),
             ("buffer_bytes", "Memory that edges waiting their turn take", lambda: reading(1)),
             ("consumer_lag_records", "Offsets not yet committed", lambda: reading(0)),
             ("event_time_lag_seconds", "The wall clock less the latest event time", event_time_lag),
             ("warmup_ratio", "Nothing is flagged below 1", lambda: max([0, *each("warmup")])),
             ("training_loss", "The latest training loss", lambda: mean_known(each("loss"))),
+            ("ready", "1 while /readyz answers 200", lambda: not asked.unready()),
+            ("mutes", "Benign verdicts that are muting repeats", asked.mutes),
         ):
             gauge(name, meaning).set_function(value)
+            self._values[name] = value
+        for name, meaning, read in (
+            ("muted_alerts", "Alerts that a mute held back", asked.muted),
+            ("rejected_feedback", "Feedback records passed over", asked.rejected_feedback),
+        ):
+            ReadCounter(f"oddedge_{name}", meaning, read, registry)
+        meaning = "Incidents now open, less those marked benign"
+        incidents = Gauge("oddedge_open_incidents", meaning, _KIND, registry=registry)
+        for kind in product(get_args(Severity), (False, True)):
+            incidents.labels(kind[0], str(kind[1]).lower()).set_function(partial(self._open, *kind))
+
+    def glance(self) -> dict[str, Any]:
+        """How this worker stands, for the console."""
+        names = "slots", "nodes", "warmup_ratio", "consumer_lag_records", "event_time_lag_seconds"
+        return {name: self._values[name]() for name in names} | {"unready": self._probes.unready()}
 
     def count(self, tally: Tally) -> None:
         """Count what a transaction has committed."""
         with self._lock:
             for results, latency_s in tally.results:
-                self._flagged.inc(int(results.flagged.sum()))
+                score, flagged = results.score, int(results.flagged.sum())
+                highest, total = float(score.max(initial=-math.inf)), float(score.sum())
+                self.timeline.add(Point(time.time(), len(score), flagged, highest, total))
+                self._flagged.inc(flagged)
                 self._score.observe(results.score)
                 self._p_value.observe(results.p_value)
                 self._latency.observe(latency_s[~np.isnan(latency_s)].clip(min=0))
@@ -176,6 +228,14 @@ class Metrics:
         """A slot has gone from this worker."""
         self._totals.pop(slot, None)
         self._reading.pop(slot, None)
+
+    def _open(self, severity: Severity, backfill: bool) -> int:
+        return sum(
+            (each.severity, each.backfill) == (severity, backfill)
+            and not self._probes.is_quiet(each.id, each.edges)
+            for totals in self._totals.copy().values()
+            for each in totals.open_incidents
+        )
 
 
 def mean_known(values: Sequence[float]) -> float:

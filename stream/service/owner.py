@@ -18,6 +18,7 @@ from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
 from threading import Event
 
+from detectors.alerts.alert import Mute, Profile
 from stream.checkpoint.binding import Binding
 from stream.checkpoint.journal import Entry, Journal, Order, Place, pack
 from stream.checkpoint.keeper import Keeper
@@ -33,6 +34,7 @@ from stream.service.reader import POLL_S, STEP_EDGES, Intake, Reader
 from stream.service.sinks import Sinks
 from stream.service.sources import source_of
 from stream.settings import Settings
+from stream.triage.muting import Muting
 
 _log = logging.getLogger(__name__)
 _COMMIT_LIVE_S, _COMMIT_BEHIND_S = 0.2, 1.0
@@ -108,10 +110,10 @@ class Owner:
         When it last began a step, while it is scoring.
     """
 
-    def __init__(self, service: Service, slot: int) -> None:
+    def __init__(self, service: Service, slot: int, mute: Mute) -> None:
         self._service, self._slot, self._settings = service, slot, service.settings
         self._metrics, self._journal = service.metrics, service.journal(slot)
-        self._limits = limits(self._settings)
+        self._limits, self._muting = limits(self._settings), Muting(mute)
         self._topic = source_of(slot, self._settings, service.binding).topic
         self._name = f"slot {slot}" if service.binding.slots > 1 else "the graph"
         self.stop = Event()
@@ -144,6 +146,10 @@ class Owner:
             if not self.stop.is_set():
                 self._serve()
 
+    def profile(self, node: str, graph: str | None) -> Profile | None:
+        """A node's profile, if this owner is scoring and holds it."""
+        return None if self.unready else self._graphs.profile(node, graph)
+
     def _recover(self, stack: ExitStack) -> None:
         service, slot = self._service, self._slot
         self._restore()
@@ -161,7 +167,9 @@ class Owner:
         if found := self._keeper.restore():
             state, self._place = found
             try:
-                self._graphs = Graphs(self._settings, self._place.entry.limits, state)
+                self._graphs = Graphs(
+                    self._settings, self._place.entry.limits, state, mute=self._muting
+                )
             except (KeyError, ValueError) as error:
                 raise StateError(
                     f"the checkpoint of {self._name} does not fit this oddedge's "
@@ -178,7 +186,7 @@ class Owner:
         else:
             # This shows that the store works, and keeps any --model, before anything is read.
             self._place = self._service.start(self._slot)
-            self._graphs = Graphs(self._settings, self._limits)
+            self._graphs = Graphs(self._settings, self._limits, mute=self._muting)
             self._checkpoint()
             self._await_checkpoint()
         self._restore_s = time.monotonic() - began
@@ -189,6 +197,8 @@ class Owner:
         unsure, tally = self._service.unsure.pop(self._slot, (None, None))
         for place in self._journal.after(self._place):
             self.unready, entry = f"replaying: {edges_replayed:,} edges so far", place.entry
+            if reader:
+                self._muting.replay(self._service.client, self._settings, entry.at, self.stop)
             edges = reader.repeat(entry, self.stop) if reader else None
             if self.stop.is_set():
                 return
@@ -200,6 +210,7 @@ class Owner:
             self._place = place
             if tally and entry == unsure:
                 self._metrics.count(tally)
+        self._muting.go_live()
         self._metrics.replay.set(replay_s := time.monotonic() - began)
         if self._place.entry.number:
             _log.info(
@@ -334,7 +345,7 @@ class Owner:
                     f"{error}. Every result is committed, and the next start will replay from "
                     "the checkpoint before"
                 ) from error
-        if count := self._graphs.totals().open_incidents:
+        if count := len(self._graphs.totals().open_incidents):
             _log.info("Incidents still open in %s, for its next owner: %d", self._name, count)
 
     def _show(self) -> None:

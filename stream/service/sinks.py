@@ -24,9 +24,9 @@ _WARN_EVERY_S = 60
 
 
 def outputs(settings: Settings) -> list[Topic]:
-    """The topics that users read."""
+    """The topics that users read, and the one that they write."""
     own = OwnTopics.of(settings)
-    return [own.alerts, own.rejected] + [own.scores] * settings.scores
+    return [own.alerts, own.rejected, own.feedback] + [own.scores] * settings.scores
 
 
 class Sinks:

@@ -10,22 +10,25 @@ from threading import Event
 
 import numpy as np
 
+from detectors.alerts.alert import Profile
 from detectors.graph.batch import EdgeBatch
 from stream.checkpoint import binding as bindings
 from stream.checkpoint.store import Store
+from stream.console.api import Console
 from stream.errors import ClusterError, FencedError, StateError, UnreachableError
 from stream.ingest.fields import Fields
 from stream.kafka.client import Client, Offsets
 from stream.kafka.topics import OwnTopics
 from stream.runtime.setup import detector_options, limits, new_pipeline
 from stream.serve.endpoints import Endpoints
-from stream.serve.metrics import Metrics
+from stream.serve.metrics import Metrics, Probes
 from stream.service.admission import admit
 from stream.service.mapping import MappingCheck
 from stream.service.owner import Owner, Service
 from stream.service.sinks import outputs
 from stream.settings import Settings
 from stream.settings.values import size_bytes
+from stream.triage.desk import Desk
 
 _log = logging.getLogger(__name__)
 _POLL_S, _RETRY_S, _LOOK_EVERY_S = 0.25, 1, 3
@@ -46,7 +49,8 @@ class Worker:
         self._settings, self._client, self._endpoints = settings, client, endpoints
         self._topics = OwnTopics.of(settings)
         store, mapping = Store(settings), MappingCheck(settings)
-        metrics = Metrics(endpoints.registry)
+        self._desk = desk = Desk(client, settings)
+        metrics = Metrics(endpoints.registry, _probes(desk, endpoints))
         metrics.memory_limit.set(size_bytes(settings.memory))
         binding = admit(settings, topic, client, store, mapping)
         self._service = Service(settings, client, store, binding, metrics, mapping)
@@ -61,19 +65,21 @@ class Worker:
         self._announced: set[int] | None = None
         self._looked_at = -math.inf
         _rehearse(settings)
+        endpoints.api = Console(settings, desk, metrics, self._profile)
 
     def run(self, stop: Event) -> None:
         """Work until ``stop`` is set or, with ``--until-end``, the input ends."""
         _log.info(
-            "Joining %s, which scores %s with %s. Its state is in %s; metrics are at %s/metrics",
+            "Joining %s, which scores %s with %s. Its state is in %s. "
+            "The console is at %s/, and metrics at %s/metrics",
             self._settings.name,
             self._service.binding.input,
             self._settings.detector,
             self._service.store.location,
-            self._endpoints.url,
+            *[self._endpoints.url] * 2,
         )
         refusals: list[float] = []
-        with self._pool:
+        with self._desk.following(), self._pool:
             while not stop.is_set():
                 try:
                     self._take_part(stop)
@@ -129,7 +135,7 @@ class Worker:
 
     def _own(self, slots: set[int]) -> None:
         for slot in slots - self._owners.keys():
-            owner = Owner(self._service, slot)
+            owner = Owner(self._service, slot, self._desk.mute)
             self._owners[slot] = owner, self._pool.submit(owner.run)
         reasons = (owner.unready for slot, (owner, _) in self._owners.items() if slot in slots)
         self._endpoints.unready = next(filter(None, reasons), None)
@@ -141,6 +147,10 @@ class Worker:
                 _log.info("Scoring, as the owner of slots %s", ", ".join(map(str, sorted(slots))))
             else:
                 _log.info("Scoring. Alerts go to %s", self._topics.alerts.name)
+
+    def _profile(self, node: str, graph: str | None) -> Profile | None:
+        found = (owner.profile(node, graph) for owner, _ in self._owners.copy().values())
+        return next(filter(None, found), None)
 
     def _is_stuck(self) -> bool:
         since = time.monotonic() - _STUCK_S
@@ -218,6 +228,16 @@ class Worker:
             place = self._service.journal(slot).last() or self._service.start(slot)
             committed = place.entry.offsets
         return all(committed.get(each, 0) >= offset for each, offset in end.items())
+
+
+def _probes(desk: Desk, endpoints: Endpoints) -> Probes:
+    return Probes(
+        unready=lambda: endpoints.unready,
+        is_quiet=desk.verdicts.is_quiet,
+        mutes=lambda: len(desk.verdicts.mutes()),
+        muted=lambda: desk.muted,
+        rejected_feedback=lambda: desk.verdicts.rejected,
+    )
 
 
 def _rehearse(settings: Settings) -> None:

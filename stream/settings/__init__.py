@@ -1,7 +1,7 @@
 """Every setting, with its default and its checks. Flags and the reference are made from these."""
 
 from stream.settings.cluster import ClusterSettings
-from stream.settings.console import ConsoleSettings
+from stream.settings.console import ConsoleSettings, ForwardingSettings, LogSettings
 from stream.settings.detector import DetectorSettings
 from stream.settings.events import EventSettings
 from stream.settings.registry import RegistrySettings
@@ -9,6 +9,8 @@ from stream.settings.service import ServiceSettings
 
 
 class Settings(
+    LogSettings,
+    ForwardingSettings,
     ConsoleSettings,
     ServiceSettings,
     RegistrySettings,

@@ -176,9 +176,9 @@ def test_closing_incidents_reports_each_once():
     edges = pl.concat([background(20_000), odd(1, np.arange(10, 20))])
     pipeline = Pipeline(Scripted(edges["score"].to_numpy()))
     pipeline.process(EdgeBatch.of(edges["src"], edges["dst"], np.zeros(len(edges))))
-    assert pipeline.open_incidents == 1
+    assert len(pipeline.open_incidents) == 1
     assert [(a.status, a.edges) for a in pipeline.close_incidents()] == [("closed", 10)]
-    assert (pipeline.close_incidents(), pipeline.open_incidents) == ([], 0)
+    assert (pipeline.close_incidents(), pipeline.open_incidents) == ([], [])
 
 
 @pytest.mark.parametrize(("per_day", "weak"), [(10, range(2, 6)), (10_000, [20])])

@@ -125,14 +125,16 @@ def test_a_worker_whose_scoring_hangs_gives_way_and_later_closes_quiet_incidents
     run(kafka)
     kafka.checkpoints()[-1].unlink()
     with ExitStack() as stack:
-        endpoints = stack.enter_context(closing(Endpoints("127.0.0.1:0")))
+        endpoints = stack.enter_context(closing(Endpoints(Settings(http="127.0.0.1:0"))))
         worker = Worker(
             settings, kafka.input, stack.enter_context(open_client(settings)), endpoints
         )
-        metric, pool = (
-            endpoints.registry.get_sample_value,
-            stack.enter_context(ThreadPoolExecutor()),
-        )
+        pool = stack.enter_context(ThreadPoolExecutor())
+
+        def open_incidents():
+            families = {family.name: family for family in endpoints.registry.collect()}
+            return sum(sample.value for sample in families["oddedge_open_incidents"].samples)
+
         stack.callback((stop := Event()).set)
         with scoring:  # the second worker joins in the middle of the first one's replay
             job = pool.submit(worker.run, stop)
@@ -146,10 +148,10 @@ def test_a_worker_whose_scoring_hangs_gives_way_and_later_closes_quiet_incidents
             assert endpoints.unready == "scoring is stuck"
         until(lambda: not endpoints.unready)
         standby.stop()
-        until(lambda: metric("oddedge_open_incidents"))
+        until(open_incidents)
         assert all(kafka.audit())
         monkeypatch.setattr("stream.runtime.graphs.QUIET_S", 1)
-        until(lambda: metric("oddedge_open_incidents") == 0)
+        until(lambda: open_incidents() == 0)
     job.result()
     assert kafka.output("alerts")[-1]["status"] == "closed"
 

@@ -1,0 +1,1 @@
+"""The console's data: what its page asks of a worker."""

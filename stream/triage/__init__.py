@@ -1,0 +1,1 @@
+"""What becomes of alerts: following them, judging them, muting their repeats, sending them on."""
