@@ -99,7 +99,7 @@ class Profiles(Stateful):
             for name in self._TABLES:
                 setattr(self, name, getattr(self, name)[:half].copy())
         size = len(self._keys)
-        has_room = size < _MOST_ROWS and 2 * self.nbytes <= limit_bytes
+        has_room = size < min(_MOST_ROWS, self._events // 2) and 2 * self.nbytes <= limit_bytes
         if has_room and 2 * np.count_nonzero(self._keys) > size:
             # Each key stays where it is, or moves to the same place in the new half.
             places = np.arange(size) + size * (self._keys & np.uint64(size // _WAYS) > 0)
