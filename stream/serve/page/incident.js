@@ -1,0 +1,99 @@
+// An incident's page: its subgraph, its reasons, its oddest edges and its history.
+
+import { activityCard } from "./activity.js";
+import { card, empty, facts, h, incidentUrl, legend, live, nodeLink, table } from "./dom.js";
+import { capital, compact, duration, some, stamp, utc, whole } from "./format.js";
+import { badge, roughly, shapeLabel, stateName, tags } from "./rows.js";
+import { subgraph } from "./subgraph.js";
+import { askBenign, askConfirmed, askUndo, verdictBanner } from "./verdict.js";
+
+const REASONS = {
+  new_targets: "New targets",
+  new_sources: "New sources",
+  strangers: "Strangers",
+  unlikely_run: "Unlikely run",
+  newcomer: "Newcomer",
+  dormant: "Was dormant",
+  surge: "Surge",
+  odd_number: "Odd number",
+  rare_value: "Rare value",
+};
+const OWN_FIELDS = ["src", "dst", "time", "score", "p_value"];
+
+function drawTitle({ alert, row }, actions) {
+  const action = (selector, key, text) => h(selector, { onclick: actions[key] }, text, h("kbd", { "aria-hidden": "true" }, key));
+  return [
+    h(".line", badge(alert.severity), h("span.badge", stateName(alert.status)), tags(row), shapeLabel(alert.shape)),
+    h(".line", h("h1", alert.summary), action("button", "b", "Mark benign"), action("button.primary", "c", "Confirm")),
+    alert.merged_into && h("p", "It has joined ", h("a.link", { href: incidentUrl(alert.merged_into) }, "another incident"), ", which goes on."),
+  ];
+}
+
+function samplesCard({ samples, graph }) {
+  const extra = [...new Set(samples.flatMap(Object.keys))]
+    .filter((name) => !OWN_FIELDS.includes(name) && samples.some((sample) => sample[name] !== null));
+  const text = (value) => (typeof value === "object" && value !== null ? JSON.stringify(value) : value === false ? "false" : value);
+  const rows = samples.map((sample) => [
+    stamp(sample.time), nodeLink(sample.src, graph), nodeLink(sample.dst, graph),
+    compact(sample.score), Number(sample.p_value).toExponential(0),
+    ...extra.map((name) => h("span.soft", [text(sample[name])])),
+  ]);
+  return card("Oddest edges", null, table(["Time, UTC", "Source", "Target", "#Score", "#p-value", ...extra], rows, ".tight"));
+}
+
+function reasonsCard({ reasons, detector }) {
+  const items = reasons.map(({ code, text }) => h("li", h("p.small.soft", REASONS[code]), h("p", text)));
+  return card("Why it is odd", null, items.length ? h("ul.items", items) : h("p.body.soft", `${detector} gave no reasons.`));
+}
+
+function drawBody(alert, steps) {
+  const [profile] = alert.profiles;
+  const parties = alert.nodes.map(({ id, role, edges, peers }) =>
+    [nodeLink(id, alert.graph), role === "src" ? "Source" : "Target", whole(edges), whole(peers)]);
+  const history = steps.map(({ status, at, severity, edges }) =>
+    h("li.line", h(`span.dot.${severity}`, capital(status)), h("span.small.soft", some(edges, "edge")), h("span.small.soft.push", stamp(at))));
+  return [
+    h(".stack",
+      card("Subgraph", legend([["odd", "Odd edge"], ["usual", "Usual contact"]]), h(".body.scroll", subgraph(alert))),
+      profile && activityCard(`Activity of ${profile.id.slice(0, 64)}`, profile, ""),
+      samplesCard(alert)),
+    h(".stack",
+      reasonsCard(alert),
+      card("Details", null, h(".body", facts([
+        ["Began", utc(alert.first_time)],
+        ["Lasted", duration(alert.last_time - alert.first_time)],
+        ["Odd edges", whole(alert.edges)],
+        ["Evidence", whole(alert.evidence)],
+        ["Detector", alert.detector],
+        ["Id", h("span.id", alert.id)],
+      ]))),
+      card("Main nodes", null, table(["Node", "As", "#Edges", "#Peers"], parties, ".tight")),
+      card("Alerts", h("span.small.soft.push", "Published, UTC"), h("ol.items", history))),
+  ];
+}
+
+export function incidentPage() {
+  let data;
+  const keys = {
+    b: () => data?.alert && askBenign(data),
+    c: () => data?.alert && askConfirmed(data),
+    u: () => data?.verdict && askUndo(data.verdict),
+  };
+  const top = h(".stack"), body = h(".columns");
+  const showBody = live(body, (alert, steps) => alert && drawBody(alert, steps));
+  const showTop = live(top, (found, isLoaded, now) => {
+    if (found.alert) return [h(".title", drawTitle(found, keys)), found.verdict && verdictBanner(found.verdict, found.row.verdict === "escalated", now)];
+    const why = ["No such incident", "It may be older than the alerts topic keeps, or belong to another service."];
+    return h(".card", isLoaded ? empty(...why) : empty("Reading the alerts topic", "The incident will appear in a moment."));
+  });
+  return {
+    name: "incident",
+    keys,
+    element: h(".stack", top, body),
+    show({ status, ...found }) {
+      data = found;
+      showTop(found, status.is_loaded, roughly(status.now));
+      showBody(found.alert, found.steps);
+    },
+  };
+}
