@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import ExitStack
 
-from stream.check import kafka, state
+from stream.check import kafka, registry, state
 from stream.check.findings import Deployment, Finding, Probe
 from stream.errors import ClusterError
 from stream.runtime.setup import detector_options, limits, open_client
@@ -14,6 +14,7 @@ PROBES: list[Probe] = [
     kafka.own_topics,
     kafka.group,
     kafka.transactions,
+    registry.registry,
     state.store,
     state.binding,
 ]
