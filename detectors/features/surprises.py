@@ -52,16 +52,18 @@ class Surprises(Stateful):
         """Judge and then learn. Gives ``(edges, attributes, 5)``, by this module's five indices.
 
         ``CONTEXT`` is where the surprise was greatest: 0 for the pair, then source, target and
-        stream. ``USUAL_NUMBER`` is NaN where rarity, and not size, was the cause.
+        stream, or -1 if the value is missing. ``USUAL_NUMBER`` is NaN where rarity, and not size,
+        was the cause.
         """
         if not attrs:
             return np.zeros((len(ends), 0, 5), np.float32)
-        self._judged += len(ends) * len(attrs)
+        categories = np.stack([each.category for each in attrs.values()], axis=1)
+        self._judged += int(np.count_nonzero(categories))
         return _observe(
             (self._contexts, self._values),
             (ends, elapsed_us),
             node_keys(pa.array(attrs)),
-            np.stack([each.category for each in attrs.values()], axis=1),
+            categories,
             np.stack([each.number for each in attrs.values()], axis=1),
         )
 
@@ -90,6 +92,7 @@ def _observe(
         owners = pair_key(ends[i, 0], ends[i, 1]), ends[i, 0], ~ends[i, 1], np.uint64(0)
         for a in range(len(names)):
             if not categories[i, a]:
+                found[i, a, CONTEXT] = -1
                 continue
             level = np.arcsinh(numbers[i, a])
             for who in range(4):

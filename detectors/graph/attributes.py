@@ -4,13 +4,12 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from detectors.compiled import Doubles, Keys
 from detectors.graph.keys import node_keys
-
-_NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +43,7 @@ class Attribute:
             numbers, category = values, np.zeros(len(values), np.uint64)
         else:
             text = values.cast(pa.large_string())
-            numbers = pc.if_else(pc.match_substring_regex(text, _NUMBER), text, None)
+            numbers = pl.Series(text).cast(pl.Float64, strict=False).rechunk().to_arrow()
             present = pc.fill_null(pc.not_equal(text, ""), False).to_numpy(zero_copy_only=False)
             category = node_keys(pc.fill_null(text, "")) * present
         number = numbers.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False) + 0.0

@@ -71,7 +71,7 @@ class EdgeBatch:
             Seconds, or ``datetime64`` values.
         types
             The sources' type and the targets', each a name or a column of names. Equal ids of
-            different types are different nodes.
+            different types are different nodes. The empty name is the same as no type.
         directed
             If not, each edge's ends are put in a fixed order, whichever came first.
         """
@@ -145,7 +145,7 @@ def _typed(keys: Keys, kind: Any) -> Keys:
     kinds = node_keys(_ids("types", [kind] if isinstance(kind, str) else kind))
     if len(kinds) not in (1, len(keys)):
         raise InvalidEdgesError(f"types has {len(kinds)} names, for {len(keys)} edges")
-    return keys + kinds * np.uint64(3)
+    return keys + (kinds - node_keys(pa.array([""]))) * np.uint64(3)
 
 
 def _attribute(name: str, column: pa.Array) -> Attribute:

@@ -12,7 +12,7 @@ from detectors.compiled import Doubles, Flags, Floats, inlined, kernel
 from detectors.features import counts
 from detectors.features.counts import CLIMATE, NODE_WIDTH, PAIR, RECEIVED, SENT
 from detectors.features.memory import Seen
-from detectors.features.surprises import SURPRISE
+from detectors.features.surprises import CONTEXT, SURPRISE
 from detectors.lanes import LANES, halved, load, splat, total
 from detectors.learning.planting import KINDS
 from detectors.nn.network import Reader
@@ -123,7 +123,7 @@ def _surge(features: Floats, surges: Floats, repeats: float, i: int) -> float:
 def _combine(
     seen: Seen, logits: Floats, runs: Floats, surprises: Floats, in_parts: bool
 ) -> Doubles:
-    kinds, attributes = logits.shape[1], surprises.shape[1]
+    kinds = logits.shape[1]
     features, surges, repeats = seen.features, seen.surges, seen.repeats
     odds = np.empty((len(logits), 4))
     terms = np.full(2 * LANES, -1e4, np.float32)
@@ -134,8 +134,13 @@ def _combine(
         # A crowd's discount is earned back as it comes faster than the target is used to.
         terms[_FAN_IN] += 3 * min(max(surges[i, 2, 0] - _USUAL_CROWD, 0), 2)
         terms[kinds], mean = _surge(features, surges, repeats[i], i), 0.0
+        attributes, most, total = 0, 0.0, 0.0
+        terms[kinds + 1] = terms[kinds + 2] = -1e4
+        for each in surprises[i]:
+            attributes += each[CONTEXT] >= 0
+            most, total = max(most, each[SURPRISE]), total + each[SURPRISE]
         if attributes:
-            most, mean = surprises[i, :, SURPRISE].max(), surprises[i, :, SURPRISE].mean()
+            mean = total / attributes
             surprise = most + mean - most / attributes
             terms[kinds + 1] = _SURPRISE_SLOPE * (surprise - _EVEN_SURPRISE)
             # Volume and attributes are separate witnesses, so where both speak their odds add.

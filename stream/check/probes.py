@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import ExitStack
 
-from stream.check import kafka, registry, state
+from stream.check import kafka, mapping, registry, state
 from stream.check.findings import Deployment, Finding, Probe
 from stream.errors import ClusterError
 from stream.runtime.setup import detector_options, limits, open_client
@@ -17,6 +17,7 @@ PROBES: list[Probe] = [
     registry.registry,
     state.store,
     state.binding,
+    mapping.mappings,
 ]
 
 

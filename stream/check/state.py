@@ -41,7 +41,7 @@ def binding(deployment: Deployment) -> Iterator[Finding]:
         except DeniedError:
             raise UntriedError("it needs the rights above") from None
         bound.require_store(Store(settings), settings.name)
-        if changed := bindings.difference(bound.settings, bindings.service_settings(settings)):
+        if changed := bindings.difference(bound.settings, bindings.model_settings(settings)):
             raise SettingsError(
                 f"it was learned with {changed}. Set it back, or run `oddedge state rebuild`"
             )

@@ -5,7 +5,7 @@ The binding is in Kafka, in the owners topic, where every worker of that name mu
 
 import time
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import closing
 from typing import Any, Self
 
@@ -14,24 +14,31 @@ import msgspec
 from stream.checkpoint.files import FORMAT, require_known
 from stream.checkpoint.store import Store
 from stream.errors import SettingsError, StateError
+from stream.ingest.mapping.pseudonyms import fingerprint
 from stream.kafka.client import Client, Offsets
+from stream.kafka.lanes import Lanes
 from stream.kafka.topics import OwnTopics, read_back
 from stream.settings import Settings, flag
 
 _MEANING = ("detector", "snapshot_events", "snapshot_s", "seed", "bipartite", "undirected")
 _TYPES = ("src_type", "dst_type")
-_REPLAYED = ("src", "dst", "time", "attrs", "graph")
+_MAPPING = {"src", "dst", "edges", "time", "time_format", "untimed", "graph", "format", "bipartite"}
 
 
 def model_settings(settings: Settings) -> dict[str, Any]:
     """The settings that give a stored state its meaning."""
     types = {name: "set" if getattr(settings, name) else "unset" for name in _TYPES}
-    return {name: getattr(settings, name) for name in _MEANING} | types
+    key = settings.pseudonym_key
+    keyed = {"pseudonym_key": f"the key {fingerprint(key)}" if key else None}
+    return {name: getattr(settings, name) for name in _MEANING} | types | keyed
 
 
-def service_settings(settings: Settings) -> dict[str, Any]:
-    """Those, and the fields by which a replay reads the input. No other setting is stored."""
-    return settings.model_dump(mode="json", include={*_MEANING, *_TYPES, *_REPLAYED})
+def mapping_settings(settings: Settings, topics: Iterable[str]) -> dict[str, dict[str, Any]]:
+    """For each topic, the settings that decide which graph its records make."""
+    included = {*_MAPPING, *_TYPES}
+    return {
+        each: settings.of_topic(each).model_dump(mode="json", include=included) for each in topics
+    }
 
 
 def slot_count(settings: Settings) -> int:
@@ -69,13 +76,19 @@ class Binding(msgspec.Struct, kw_only=True, frozen=True):
     id: str = msgspec.field(default_factory=lambda: uuid.uuid4().hex)
     revision: int = 0
     at: float = msgspec.field(default_factory=time.time)
-    input: str
+    inputs: tuple[str, ...]
     topic_ids: dict[str, str]
     store: str
     slots: int
     settings: dict[str, Any]
+    mappings: dict[str, dict[str, Any]]
     start: Offsets
     history_end: Offsets
+
+    @property
+    def lanes(self) -> Lanes:
+        """How the stored offsets number the input's partitions."""
+        return Lanes(self.inputs)
 
     def revised(self, settings: Settings, store: Store) -> Self:
         """The same stream, under other settings or in another store."""
@@ -84,13 +97,14 @@ class Binding(msgspec.Struct, kw_only=True, frozen=True):
             id=uuid.uuid4().hex,
             revision=self.revision + 1,
             store=store.location,
-            settings=service_settings(settings),
+            settings=model_settings(settings),
+            mappings=mapping_settings(settings, self.inputs),
         )
 
     def is_of(self, client: Client) -> bool:
         """Whether its input is a topic of this cluster, and not only one of the same name."""
-        found = client.describe(self.input)
-        return found is not None and found.id == self.topic_ids[self.input]
+        found = {topic: client.describe(topic) for topic in self.inputs}
+        return any(each and each.id == self.topic_ids[topic] for topic, each in found.items())
 
     def start_of(self, slot: int) -> Offsets:
         """Where a slot began to read."""
@@ -99,10 +113,10 @@ class Binding(msgspec.Struct, kw_only=True, frozen=True):
     def require_stream(self, client: Client, settings: Settings) -> None:
         """Refuse another input, or topics that are not the ones that were bound."""
         name, anew = settings.name, "start again with `oddedge state reset`"
-        if settings.input and settings.input != self.input:
+        if settings.topics and settings.topics != self.inputs:
             raise SettingsError(
-                f"the name {name} is bound to the input {self.input}, not {settings.input}. "
-                f"Give this service a --name of its own, or {anew}"
+                f"the name {name} is bound to the input {self.lanes}, not "
+                f"{Lanes(settings.topics)}. Give this service a --name of its own, or {anew}"
             )
         for topic, bound in self.topic_ids.items():
             if not (found := client.describe(topic)) or found.id != bound:

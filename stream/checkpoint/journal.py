@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from detectors.limits import Limits
 from stream.errors import StateError
+from stream.ingest.mapping.fields import Fields
 from stream.kafka.appends import read_notes
 from stream.kafka.client import Client, Note, Offsets
 
@@ -34,6 +35,12 @@ class Entry(msgspec.Struct, kw_only=True, frozen=True, omit_defaults=True):
         A packed :data:`Order`. Empty if the edges were all of one partition.
     idle
         Whether quiet graphs were told of the time that had passed.
+    mappings
+        How each topic's records were read.
+    resume
+        Where a partition's rejections began, if it has given no event since.
+    start
+        Where partitions went back to, because mended settings could read their rejections.
     """
 
     number: int
@@ -42,6 +49,9 @@ class Entry(msgspec.Struct, kw_only=True, frozen=True, omit_defaults=True):
     limits: Limits
     order: bytes = b""
     idle: bool = False
+    mappings: dict[str, Fields] = {}
+    resume: Offsets = {}
+    start: Offsets = {}
 
 
 def pack(orders: list[Order]) -> bytes:

@@ -3,23 +3,32 @@
 import json
 from argparse import SUPPRESS, Namespace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from detectors.registry import CATALOGUE, DEFAULT
 from stream.cli.flags import DETECTOR, GRAPH, GRAPHS, KAFKA, command
 from stream.errors import SettingsError
 from stream.settings import Settings
-from stream.settings.events import MAPPING
+from stream.settings.events import FileSettings
+
+if TYPE_CHECKING:
+    from stream.runtime.reading import Files
+
+_FILE = tuple(FileSettings.model_fields)
 
 
 def register(menu: Any) -> None:
     """Add these commands."""
-    scoring = command(menu, score, *GRAPHS, "separator", *DETECTOR, "model")
-    grading = command(menu, evaluate, "label", "order", *GRAPH, "separator", *DETECTOR)
-    training = command(menu, train, *GRAPH, "separator", *DETECTOR, "model", "device")
-    sending = command(menu, publish, "input", *KAFKA, *MAPPING, "separator")
+    scoring = command(menu, score, *GRAPHS, *_FILE, *DETECTOR, "model", "mute")
+    grading = command(menu, evaluate, "label", "order", *GRAPH, *_FILE, *DETECTOR)
+    training = command(menu, train, *GRAPH, *_FILE, *DETECTOR, "model", "device")
+    sending = command(menu, publish, "input", *KAFKA, "graph", *GRAPH, *_FILE, "memory")
     for sub in (scoring, grading, training, sending):
-        sub.add_argument("file", type=Path, metavar="FILE", help="Parquet, CSV or JSON Lines")
+        meaning = "Logs, CSV, JSON Lines or Parquet, perhaps compressed; - for standard input"
+        sub.add_argument("files", type=Path, nargs="+", metavar="FILE", help=meaning)
+        sub.add_argument(
+            "--rejected", type=Path, metavar="FILE", help="List every bad row, as JSON Lines"
+        )
     outputs = {
         scoring: ".parquet, .csv or .jsonl",
         training: "The model file",
@@ -32,14 +41,16 @@ def register(menu: Any) -> None:
     )
     grading.add_argument("--report", type=Path, metavar="FILE", help="Write an HTML report")
     sending.add_argument("--topic", dest="input", default=SUPPRESS, help="The same as --input")
+    naming = command(menu, pseudonym, "pseudonym_key")
+    naming.add_argument("ids", nargs="+", metavar="ID", help="A node's or an event's own id")
     command(menu, detectors).add_argument("--json", action="store_true", help="Print JSON")
 
 
 def score(settings: Settings, arguments: Namespace) -> None:
-    """Score a file's edges, as the service would"""
-    from stream.runtime.score_file import score_file
+    """Score the edges of files, as the service would"""
+    from stream.runtime.score_file import score_files
 
-    score_file(settings, arguments.file, arguments.output, arguments.alerts)
+    score_files(settings, _files(arguments), arguments.output, arguments.alerts)
 
 
 def evaluate(settings: Settings, arguments: Namespace) -> None:
@@ -47,7 +58,7 @@ def evaluate(settings: Settings, arguments: Namespace) -> None:
     _one_graph(settings)
     from stream.evaluate.compare import compare
 
-    print(compare(settings, arguments.file, arguments.report))
+    print(compare(settings, _files(arguments), arguments.report))
 
 
 def train(settings: Settings, arguments: Namespace) -> None:
@@ -55,7 +66,7 @@ def train(settings: Settings, arguments: Namespace) -> None:
     _one_graph(settings)
     from stream.runtime.train import train
 
-    train(settings, arguments.file, arguments.output)
+    train(settings, _files(arguments), arguments.output)
 
 
 def pretrain(settings: Settings, arguments: Namespace) -> None:
@@ -66,10 +77,23 @@ def pretrain(settings: Settings, arguments: Namespace) -> None:
 
 
 def publish(settings: Settings, arguments: Namespace) -> None:
-    """Send a file's edges to a topic"""
+    """Send the edges of files to a topic"""
+    if len(settings.input) != 1:
+        raise SettingsError("name one topic to publish to, with --input")
     from stream.runtime.publish import publish
 
-    publish(settings, arguments.file, _input(settings))
+    publish(settings, _files(arguments), settings.input[0])
+
+
+def pseudonym(settings: Settings, arguments: Namespace) -> None:
+    """Print the pseudonyms of ids, to look them up in alerts"""
+    if not settings.pseudonym_key:
+        raise SettingsError("name the key with --pseudonym-key-file")
+    import polars as pl
+
+    from stream.ingest.mapping.pseudonyms import pseudonyms
+
+    print(*pseudonyms(pl.Series(arguments.ids), settings.pseudonym_key), sep="\n")
 
 
 def detectors(_: Settings, arguments: Namespace) -> None:
@@ -86,10 +110,10 @@ def detectors(_: Settings, arguments: Namespace) -> None:
         )
 
 
-def _input(settings: Settings) -> str:
-    if not settings.input:
-        raise SettingsError("name the topic of events with --input")
-    return settings.input
+def _files(arguments: Namespace) -> "Files":
+    from stream.runtime.reading import Files
+
+    return Files(arguments.files, arguments.rejected)
 
 
 def _one_graph(settings: Settings) -> None:

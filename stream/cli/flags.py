@@ -1,6 +1,6 @@
 """Declaring a command. A setting's flag, help and default come from its declaration."""
 
-from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction
+from argparse import SUPPRESS, Action, ArgumentParser, BooleanOptionalAction, Namespace
 from collections.abc import Callable
 from typing import Any
 
@@ -10,7 +10,7 @@ from stream.settings.console import ConsoleSettings
 from stream.settings.events import MAPPING
 from stream.settings.registry import RegistrySettings
 
-GRAPH = (*(name for name in MAPPING if name != "graph"), "bipartite", "undirected")
+GRAPH = tuple(name for name in MAPPING if name not in ("graph", "graph_slots"))
 GRAPHS = ("graph", "graph_slots", *GRAPH)
 LIMITS = ("incidents_per_day", "memory", "max_age")
 DETECTOR = ("detector", *LIMITS, "snapshot_events", "snapshot_s", "seed")
@@ -26,6 +26,14 @@ SERVICE = (
     "model",
 )
 """What `run`, `state` and `check` share."""
+
+
+class _Adding(Action):
+    """A list's flag may be given again, and then adds to it."""
+
+    def __call__(self, _: ArgumentParser, found: Namespace, value: Any, __: Any = None) -> None:
+        before = getattr(found, self.dest, None)
+        setattr(found, self.dest, f"{before},{value}" if before else value)
 
 
 def command(menu: Any, action: Callable[..., None], *settings: str) -> ArgumentParser:
@@ -46,7 +54,10 @@ def _add_setting(group: Any, name: str) -> None:
     field = Settings.model_fields[name]
     default = f" (default: {field.default})" if field.default and not field.default_factory else ""
     meaning = f"{field.description}{default}".replace("%", "%%")
+    kind: dict[str, Any]
     kind = {"action": BooleanOptionalAction} if field.annotation is bool else {"metavar": "VALUE"}
+    if field.default == () or name == "attrs":
+        kind["action"] = _Adding
     if name in SECRETS:  # any user of a machine can read a process's arguments
         meaning = f"{meaning}, in a file. Or set ODDEDGE_{name.upper()}"
         name, kind = f"{name}_file", {"metavar": "FILE"}

@@ -14,7 +14,7 @@ from stream.settings import Settings
 def register(menu: Any) -> None:
     """Add these commands."""
     command(menu, demo, "seconds", *DETECTOR, "client", "name", *CONSOLE, "scores")
-    own = "scores", "rejected_payload", "until_end", "from_", "checkpoint_s"
+    own = "scores", "rejected_payload", "until_end", "from_", "checkpoint_s", "step_over"
     command(menu, run, *SERVICE, *own, *CONSOLE)
     sub = command(menu, state, *SERVICE)
     sub.add_argument(
@@ -38,7 +38,8 @@ def demo(settings: Settings, _: Namespace) -> None:
 
 def run(settings: Settings, _: Namespace) -> None:
     """Score a topic's events, publish alerts, and serve the console and metrics"""
-    topic = _input(settings)
+    if not settings.topics:
+        raise SettingsError("name the topic of events with --input")
     from stream.serve.endpoints import Endpoints
 
     # Until the service runs there is nothing to finish, so a signal just ends the command.
@@ -47,7 +48,7 @@ def run(settings: Settings, _: Namespace) -> None:
         from stream.service.worker import Worker
 
         with open_client(settings) as client:
-            Worker(settings, topic, client, endpoints).run(stop_on_signal())
+            Worker(settings, client, endpoints).run(stop_on_signal())
 
 
 def state(settings: Settings, arguments: Namespace) -> None:
@@ -63,9 +64,3 @@ def state(settings: Settings, arguments: Namespace) -> None:
         else:
             report = upkeep.inspect(settings, client)
             print(json.dumps(report, indent=2) if arguments.json else upkeep.as_text(report))
-
-
-def _input(settings: Settings) -> str:
-    if not settings.input:
-        raise SettingsError("name the topic of events with --input")
-    return settings.input

@@ -61,8 +61,8 @@ def demo(settings: Settings, stop: Event) -> None:
         topics = _TOPIC, *(topic.name for topic in own)
         bootstrap = stack.enter_context(embedded_broker(topics))
         folder = stack.enter_context(TemporaryDirectory(prefix="oddedge-demo-"))
-        ours = Settings(id="id", bootstrap=bootstrap, input=_TOPIC, state_dir=folder)
-        fixed = {*MAPPING, *ours.model_fields_set, "until_end", "from_"}
+        ours = Settings(id="id", bootstrap=bootstrap, input=(_TOPIC,), state_dir=folder)
+        fixed = {*MAPPING, *ours.model_fields_set, "until_end", "from_", "inputs", "step_over"}
         settings = settings.model_copy(update=ours.model_dump(include=fixed))
         _say(f"Broker:  {bootstrap}  (topics {_TOPIC} and {own.alerts.name})")
         _say(f"Metrics: {endpoints.url}/metrics")
@@ -70,7 +70,7 @@ def demo(settings: Settings, stop: Event) -> None:
             stack.enter_context(open_client(settings, **CLIENT_PROPERTIES[settings.client]))
             for _ in range(3)
         )
-        service = Worker(settings, _TOPIC, worker, endpoints)
+        service = Worker(settings, worker, endpoints)
         board, fed = Scoreboard(), Event()
         with ThreadPoolExecutor() as pool:
             jobs = [pool.submit(service.run, fed), pool.submit(_watch, watcher, settings, fed)]

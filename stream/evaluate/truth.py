@@ -8,7 +8,9 @@ import polars as pl
 
 from detectors.learning.planting import KINDS, ORDINARY, plant
 from stream.errors import InputError
-from stream.ingest.fields import EXTRA
+from stream.ingest.edges import KEEP
+from stream.ingest.mapping.events import passes
+from stream.settings.events import Condition
 
 _MARKS = {"0": False, "0.0": False, "false": False, "": False, "1": True, "1.0": True, "true": True}
 _QUIET_EDGES = 1000
@@ -16,16 +18,22 @@ _CLEAN_SHARE, _STRETCH, _EDGES_PER_INCIDENT = 0.3, 4000, 2500
 _FEWEST_EDGES = 5000
 
 
-def labelled(edges: pl.DataFrame, label: str) -> pl.DataFrame:
+def labelled(edges: pl.DataFrame, label: Condition) -> pl.DataFrame:
     """An incident is a source's labelled edges, until 1,000 edges pass without one."""
-    text = edges[EXTRA + label].cast(pl.String).fill_null("").str.strip_chars().str.to_lowercase()
+    values = edges[KEEP + label.field]
+    text = values.cast(pl.String).fill_null("").str.strip_chars().str.to_lowercase()
     odd = text.replace_strict(_MARKS, default=None, return_dtype=pl.Boolean)
-    if odd.has_nulls():
-        value = text.filter(odd.is_null())[0][:60]
-        raise InputError(f"the label {label!r} must be 0, 1, true or false, but one is {value!r}")
+    if label.operator:
+        odd = passes(values, label)
+    elif odd.has_nulls():
+        value = str(values.filter(odd.is_null())[0])[:60]
+        raise InputError(
+            f"the label {label.field!r} must be 0, 1, true or false, but one is {value!r}. Or give "
+            f"--label a test that odd edges pass, such as {f'{label.field}!={value}'!r}"
+        )
     if odd.all() or not odd.any():
         raise InputError(
-            f"the label {label!r} is the same for every edge, so nothing can be graded"
+            f"the label {str(label)!r} is the same for every edge, so nothing can be graded"
         )
     edges = edges.with_columns(id=pl.int_range(pl.len()))
     starts = pl.when(pl.col("id").diff().fill_null(_QUIET_EDGES) >= _QUIET_EDGES).then("id")

@@ -1,70 +1,90 @@
-"""The checks that every record passes, whatever it came from."""
+"""From events to edges, and from edges to the pipeline's batch.
 
-from dataclasses import dataclass
-from typing import NamedTuple
+An event is one row, however many edges it gives, so that ordering and committing never split it.
+It has ``time``, in seconds, and for its first edge ``src``, ``dst`` and perhaps ``src_type``,
+``dst_type`` and ``edge``, the edge's type. A second edge has the same with ``#1`` added, and so on.
+It may also have ``id``, ``graph``, :data:`KEY`, attributes and kept fields. A column that is
+absent means the same as one that is null.
+"""
+
+from collections.abc import Sequence
+from itertools import count, takewhile
 
 import polars as pl
+import polars.selectors as cs
 
-from stream.ingest.fields import Fields
-from stream.ingest.times import to_seconds
+from detectors.graph.batch import EdgeBatch
 
-MAX_ID_BYTES, MAX_VALUE_BYTES = 2048, 65_536
+ATTR, KEEP = "attr:", "keep:"
+"""Begin the column names of attributes and of kept fields, so that none clashes with ours."""
 
+KEY = "#key"
+"""The hash by which a duplicate is known, or 0 if the event has no id."""
 
-class Rejection(NamedTuple):
-    """A record's position among those decoded, and why it is no edge. It quotes no value."""
-
-    row: int
-    reason: str
-
-
-@dataclass(frozen=True, slots=True)
-class Decoded:
-    """Every record of an input, as an edge, a rejection, or a skip.
-
-    ``edges`` has the columns of :class:`Fields`, with time in seconds, and ``row``.
-    """
-
-    edges: pl.DataFrame
-    rejected: list[Rejection]
-    skipped: int
+_ROLES = ("src", "dst", "src_type", "dst_type", "edge")
+_ORIGIN = ("edge", "id", "topic", "partition", "offset")
 
 
-def check(
-    records: pl.DataFrame,
-    fields: Fields,
-    *,
-    rejected: list[Rejection],
-    skipped: int,
-    fallback_time: pl.Series | None = None,
-) -> Decoded:
-    """Read the times, and add the records that cannot be edges to those already rejected."""
-    untimed, seconds = records["time"].is_null(), to_seconds(records["time"])
-    if fallback_time is not None and untimed.any():
-        seconds = fallback_time.zip_with(untimed, seconds).alias("time")
-    name = fields.names["time"]
-    faults = {
-        f"{name} is missing": untimed & seconds.is_null(),
-        f"{name} is neither a finite epoch number nor an ISO 8601 time": seconds.is_null(),
-    }
-    for column in dict.fromkeys([*fields.quoted, *fields.names]):
-        if column == "time":
-            continue
-        ids, name = records[column], fields.names[column]
-        sizes = (
-            ids.str.len_bytes().fill_null(0)
-            if ids.dtype == pl.String
-            else ids.is_not_null().cast(pl.UInt32)
-        )
-        most = MAX_ID_BYTES if column in fields.quoted else MAX_VALUE_BYTES
-        faults[f"{name} is longer than {most:,} bytes"] = sizes > most
-        if column in ("src", "dst", "graph"):
-            faults[f"{name} is missing"] = sizes == 0
-    reasons: dict[int, str] = {}
-    for reason, faulty in reversed(faults.items()):
-        if faulty.any():
-            reasons |= dict.fromkeys(records["row"].filter(faulty), reason)
-    edges = records.with_columns(seconds)
-    if reasons:
-        edges = edges.filter(~pl.col("row").is_in(list(reasons)))
-    return Decoded(edges, sorted([*rejected, *map(Rejection._make, reasons.items())]), skipped)
+def numbered(role: str, number: int) -> str:
+    """The column that has a role in one of an event's edges."""
+    return f"{role}#{number}" if number else role
+
+
+def joined(parts: Sequence[pl.DataFrame]) -> pl.DataFrame:
+    """Events or results of several sources as one table. A column of two types becomes text."""
+    if all(part.schema == parts[0].schema for part in parts):
+        return pl.concat(parts)
+    types: dict[str, pl.DataType] = {}
+    for part in parts:
+        types |= {n: t if types.get(n, t) == t else pl.String() for n, t in part.schema.items()}
+    return pl.concat([conformed(part, pl.Schema(types)) for part in parts])
+
+
+def conformed(rows: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:
+    """The rows with just these columns and types."""
+    absent = pl.repeat(None, len(rows), eager=True)
+    return pl.DataFrame(
+        {name: rows.get_column(name, default=absent).cast(kind) for name, kind in schema.items()}
+    )
+
+
+def fan_out(events: pl.DataFrame) -> pl.DataFrame:
+    """One row for each edge, in the events' order. An edge with no target is left out."""
+    if "edge" not in events.columns:
+        return events
+    events = events.with_row_index("#event")
+    shared = events.drop(cs.matches(rf"^({'|'.join(_ROLES)})(#\d+)?$"))
+    parts = []
+    for number in takewhile(lambda each: numbered("src", each) in events.columns, count()):
+        own = (events[numbered(role, number)].cast(pl.String).alias(role) for role in _ROLES)
+        parts.append(shared.with_columns(own).filter(pl.col("dst") != ""))
+    return pl.concat(parts).sort("#event", maintain_order=True).drop("#event")
+
+
+def tags(edges: pl.DataFrame) -> list[pl.Series]:
+    """The columns that say which event an edge was. Results and alerts carry them."""
+    origin = [edges[name] for name in _ORIGIN if name in edges.columns]
+    return origin + _under(KEEP, edges)
+
+
+def batch(edges: pl.DataFrame, *, directed: bool) -> EdgeBatch:
+    """Hand edges to the pipeline. An edge's type is one of its attributes."""
+    attrs = _under(ATTR, edges) + [edges[name] for name in {"edge"} & {*edges.columns}]
+    src_type, dst_type = (
+        edges[role].fill_null("") if role in edges.columns else ""
+        for role in ("src_type", "dst_type")
+    )
+    return EdgeBatch.of(
+        edges["src"].to_arrow(),
+        edges["dst"].to_arrow(),
+        edges["time"].to_numpy(),
+        attrs={each.name: each.to_arrow() for each in sorted(attrs, key=lambda each: each.name)},
+        tags={each.name: each.to_arrow() for each in tags(edges)},
+        types=(src_type, dst_type) if {"src_type", "dst_type"} & {*edges.columns} else None,
+        directed=directed,
+    )
+
+
+def _under(prefix: str, edges: pl.DataFrame) -> list[pl.Series]:
+    names = (name for name in edges.columns if name.startswith(prefix))
+    return [edges[name].alias(name.removeprefix(prefix)) for name in names]

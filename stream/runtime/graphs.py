@@ -9,6 +9,7 @@ from collections import Counter, defaultdict
 from dataclasses import replace
 from itertools import pairwise
 from threading import Lock
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -20,8 +21,9 @@ from detectors.compiled import Ints
 from detectors.graph.keys import node_keys
 from detectors.limits import Limits
 from detectors.pipeline import Pipeline, Results
-from detectors.state import State, packed
-from stream.ingest.fields import Fields
+from detectors.state import State, nested, packed, part
+from stream.ingest.duplicates import Duplicates, id_bytes
+from stream.ingest.edges import batch, fan_out
 from stream.runtime.setup import LEAST_GRAPH_BYTES, build_pipeline, new_pipeline
 from stream.serve.metrics import Totals, mean_known
 from stream.settings import Settings
@@ -45,6 +47,15 @@ def slots_of(graphs: pl.Series, settings: Settings) -> Ints:
 def tick_s(limits: Limits) -> float:
     """How often an idle graph hears that time passes, so that old entries are erased."""
     return max(limits.max_age_s / _TICKS_PER_AGE, 1) if limits.max_age_s else math.inf
+
+
+class Taken(NamedTuple):
+    """Some events' edges with their results, and how many events were scored or were duplicates."""
+
+    edges: pl.DataFrame
+    results: Results
+    scored: int
+    duplicates: int
 
 
 class _Seat(msgspec.Struct):
@@ -79,10 +90,11 @@ class Graphs:
         *,
         mute: Mute | None = None,
     ) -> None:
-        self._settings, self._fields, self._limits = settings, Fields.of(settings), limits
+        self._settings, self._limits = settings, limits
         self._roster, self._mute = _Roster(), mute
         self._pipelines: dict[str, Pipeline] = {}
         self._touched: set[str] = set()
+        self._duplicates = Duplicates()
         if state is not None:
             self._load(state)
         elif not settings.graph:
@@ -100,6 +112,12 @@ class Graphs:
         alerts = self._evict(len(roster.seats) - self._most)
         self._share_out()
         return alerts
+
+    def take(self, events: pl.DataFrame) -> Taken:
+        """Score the edges of those events that have not come before."""
+        fresh = self._duplicates.remove(events, id_bytes(self._limits))
+        edges = fan_out(fresh)
+        return Taken(edges, self.process(edges), len(fresh), len(events) - len(fresh))
 
     def process(self, edges: pl.DataFrame) -> Results:
         """Score checked edges in order. A column ``backfill`` marks those that are history."""
@@ -170,7 +188,7 @@ class Graphs:
 
     def state_views(self) -> State:
         """The whole state, uncopied. A lone graph's arrays are named as in a model."""
-        state: State = {"roster": packed(self._roster)}
+        state = {"roster": packed(self._roster)} | nested("ids", self._duplicates.state_views())
         for number, (name, pipeline) in enumerate(self._pipelines.items()):
             prefix = f"{number}/" if name else ""
             state |= {prefix + key: array for key, array in pipeline.state_views().items()}
@@ -178,6 +196,7 @@ class Graphs:
 
     def _load(self, state: State) -> None:
         self._roster = msgspec.json.decode(state["roster"].tobytes(), type=_Roster)
+        self._duplicates.load_state_dict(part("ids", state))
         parts: dict[str, State] = defaultdict(dict)
         for key, array in state.items():
             number, _, inner = key.partition("/") if self._settings.graph else ("0", "", key)
@@ -227,7 +246,8 @@ class Graphs:
         # Each graph gets a copy of its rows. A slice would keep all of them alive while it idles.
         for own in run.partition_by("graph") if self._settings.graph else [run]:
             name, where = own["graph"][0] if self._settings.graph else "", own["place"].to_numpy()
-            found = self._pipelines[name].process(self._fields.batch(own), backfill=backfill)
+            edges = batch(own, directed=not self._settings.undirected)
+            found = self._pipelines[name].process(edges, backfill=backfill)
             results.score[where], results.p_value[where] = found.score, found.p_value
             results.flagged[where] = found.flagged
             results.alerts.extend(found.alerts)

@@ -47,6 +47,8 @@ def limits(settings: Settings) -> Limits:
     """
     slots = settings.graph_slots if settings.graph else 1
     memory_bytes = (size_bytes(settings.memory) - buffer_bytes(settings)) // slots
+    if any(each.dedupe for each in (settings, *map(settings.of_topic, settings.topics))):
+        memory_bytes -= memory_bytes // 16  # which is what `id_bytes` takes
     if memory_bytes < LEAST_GRAPH_BYTES:
         raise SettingsError(f"--memory {settings.memory} is too little for --graph-slots {slots}")
     return Limits(

@@ -5,29 +5,32 @@ from pathlib import Path
 
 from detectors.registry import DEFAULT
 from stream.errors import SettingsError
-from stream.ingest.fields import Fields
+from stream.ingest.edges import batch
 from stream.runtime import models
-from stream.runtime.drafts import replacing, require_distinct
-from stream.runtime.score_file import read_in_time_order, score_edges
+from stream.runtime.drafts import replacing
+from stream.runtime.reading import Files
 from stream.runtime.setup import build_pipeline
 from stream.settings import Settings
 
 _log = logging.getLogger(__name__)
 
 
-def train(settings: Settings, source: Path, out: Path) -> None:
+def train(settings: Settings, files: Files, out: Path) -> None:
     """Pass over a history, and save the state that it leaves."""
-    require_distinct(source, out)
+    files.require_apart(out)
     if settings.device != "cpu" and settings.detector != DEFAULT:
         raise SettingsError(f"only {DEFAULT} can train on --device {settings.device}")
-    with replacing(out) as draft:
-        edges = read_in_time_order(source, settings)
+    with replacing(out) as draft, files.read(settings) as history:
+        settings, learned = history.settings, 0
         pipeline = build_pipeline(settings, device=settings.device)
-        score_edges(pipeline, Fields.of(settings), edges)
+        for edges in history.edges("Learning"):
+            pipeline.process(batch(edges, directed=not settings.undirected))
+            learned += len(edges)
+        pipeline.close_incidents()
         models.save(pipeline, settings, draft)
     _log.info(
         "Learned from %s edges; warm-up is %d%% done. Start from it with --model %s",
-        f"{len(edges):,}",
+        f"{learned:,}",
         100 * pipeline.status().warmup,
         out,
     )

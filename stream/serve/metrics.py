@@ -96,6 +96,7 @@ class Tally:
 
     results: list[tuple[Results, Doubles]] = field(default_factory=list)
     alerts: list[Alert] = field(default_factory=list)
+    scored: int = 0
     skipped: int = 0
     rejected: int = 0
 
@@ -210,7 +211,7 @@ class Metrics:
                 self._latency.observe(latency_s[~np.isnan(latency_s)].clip(min=0))
         for alert in tally.alerts:
             self._alerts.labels(alert.status).inc()
-        self._events.labels("scored").inc(sum(len(each.score) for each, _ in tally.results))
+        self._events.labels("scored").inc(tally.scored)
         self._events.labels("skipped").inc(tally.skipped)
         self._events.labels("rejected").inc(tally.rejected)
 

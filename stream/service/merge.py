@@ -9,6 +9,7 @@ import polars as pl
 
 from detectors.compiled import Ints
 from stream.checkpoint.journal import Order
+from stream.ingest.edges import joined
 from stream.kafka.client import Offsets
 from stream.service.sources import Stray
 
@@ -24,6 +25,7 @@ class _Queue:
         self.edges = pl.DataFrame()
         self.turns: Ints = np.empty(0, np.int64)
         self.reached: int = _NEVER
+        self.given = -1
         self.strays: deque[Stray] = deque()
         self._recent: Ints = np.full(_SIDE, _NEVER)
         self._edge_bytes = self._stray_bytes = 0.0
@@ -38,7 +40,7 @@ class _Queue:
         if edges.is_empty():
             return
         self._edge_bytes += edges.estimated_size() + self.turns.itemsize * len(edges)
-        self.edges = pl.concat([self.edges, edges]) if len(self.edges) else edges
+        self.edges = joined([self.edges, edges]) if len(self.edges) else edges
         turns = self._turns(edges) if timed else np.full(len(edges), _NEVER)
         # A partition keeps its order, so no edge may wait for a later turn than those behind it.
         turns = np.minimum.accumulate(turns[::-1])[::-1]
@@ -47,6 +49,7 @@ class _Queue:
     def pop(self, count: int) -> pl.DataFrame:
         self._edge_bytes *= 1 - count / len(self.edges)
         taken, self.edges, self.turns = self.edges[:count], self.edges[count:], self.turns[count:]
+        self.given = taken["read_at"][-1]
         return taken
 
     def pop_strays(self, before: float) -> list[Stray]:
@@ -92,6 +95,10 @@ class Merger:
     def nbytes(self) -> int:
         """About how much memory the held records take."""
         return round(sum(queue.nbytes for queue in self._queues.values()))
+
+    def last_given(self, partition: int) -> int:
+        """The offset of a partition's last edge that has been handed on, or -1."""
+        return self._queues[partition].given
 
     def full(self, most_bytes: float, behind: Collection[int]) -> set[int]:
         """The partitions that hold their share. The one that the others wait for is never full."""
@@ -158,7 +165,7 @@ class Merger:
             return parts[0] if parts else None
         rows = np.empty(len(order), np.int64)
         rows[order.argsort(kind="stable")] = np.arange(len(order))
-        return pl.concat(parts, rechunk=True)[rows]
+        return joined(parts).rechunk()[rows]
 
 
 def _labels(counts: Mapping[int, int]) -> Order:

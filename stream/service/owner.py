@@ -15,25 +15,18 @@ import math
 import time
 from concurrent.futures import Future
 from contextlib import ExitStack, closing, suppress
-from dataclasses import dataclass, field
 from threading import Event
 
 from detectors.alerts.alert import Mute, Profile
-from stream.checkpoint.binding import Binding
-from stream.checkpoint.journal import Entry, Journal, Order, Place, pack
-from stream.checkpoint.keeper import Keeper
-from stream.checkpoint.store import Store
-from stream.errors import ClusterError, StateError
-from stream.kafka.client import Client, Offsets
-from stream.kafka.topics import OwnTopics
+from stream.checkpoint.journal import Entry, Order, Place, pack
+from stream.errors import ClusterError, InputError, StateError
+from stream.kafka.client import Offsets
 from stream.runtime.graphs import Graphs, tick_s
-from stream.runtime.setup import buffer_bytes, limits
-from stream.serve.metrics import Metrics, Tally
-from stream.service.mapping import MappingCheck
+from stream.runtime.setup import limits
 from stream.service.reader import POLL_S, STEP_EDGES, Intake, Reader
 from stream.service.sinks import Sinks
-from stream.service.sources import source_of
-from stream.settings import Settings
+from stream.service.slots import Service
+from stream.service.sources import renewed
 from stream.triage.muting import Muting
 
 _log = logging.getLogger(__name__)
@@ -41,60 +34,7 @@ _COMMIT_LIVE_S, _COMMIT_BEHIND_S = 0.2, 1.0
 _COMMIT_RECORDS = 2 * STEP_EDGES  # keeps an entry's order well under Kafka's record size
 _STEP_S, _LEAST_STEP_EDGES = 0.5, 1000
 _TOTAL_EVERY_S, _REPORT_EVERY_S, _ROUTER_GRACE_S = 1, 30, 30
-
-
-@dataclass(frozen=True, slots=True)
-class Service:
-    """What the owners in one worker share.
-
-    ``unsure`` has, for each slot, a commit whose outcome is unknown, so that it can be counted
-    if the journal turns out to have it.
-    """
-
-    settings: Settings
-    client: Client
-    store: Store
-    binding: Binding
-    metrics: Metrics
-    mapping: MappingCheck
-    unsure: dict[int, tuple[Entry, Tally]] = field(default_factory=dict)
-
-    def journal(self, slot: int) -> Journal:
-        """A slot's journal."""
-        return Journal(self.client, OwnTopics.of(self.settings).journal.name, slot)
-
-    def keeper(self, slot: int) -> closing[Keeper]:
-        """A slot's checkpoints, for the length of a ``with`` block."""
-        return closing(Keeper(self.store, self.binding.id, self.journal(slot)))
-
-    def start(self, slot: int) -> Place:
-        """Where a slot stands before its first transaction."""
-        offsets = self.binding.start_of(slot)
-        return Place(Entry(number=0, at=0, offsets=offsets, limits=limits(self.settings)), 0)
-
-    def routes(self, slot: int) -> bool:
-        """Whether a slot only sends edges on to others, and so has no graph."""
-        return self.binding.slots > 1 and not slot
-
-    def buffer_bytes(self, slot: int) -> int:
-        """A slot's part of the buffers. With a graph field, the input has half of them."""
-        total, others = buffer_bytes(self.settings), self.binding.slots - 1
-        return total // (2 * others if slot else 2 if others else 1)
-
-    def reader(
-        self, slot: int, start: Offsets, *, follows: bool, end: Offsets | None = None
-    ) -> closing[Reader]:
-        """A slot's topic, for the length of a ``with`` block."""
-        reader = Reader(
-            self.client,
-            source_of(slot, self.settings, self.binding),
-            start,
-            follows=follows,
-            end=end,
-            buffer_bytes=self.buffer_bytes(slot) * 3 // 4,  # the rest is the open transaction's
-            on_lost=self.metrics.lost.inc,
-        )
-        return closing(reader)
+_RETRIED_RECORDS = 100
 
 
 class Owner:
@@ -103,7 +43,7 @@ class Owner:
     Attributes
     ----------
     unready
-        Why it is not yet scoring, or nothing once it is.
+        Why it is not scoring all of its input, or nothing while it is.
     committed
         The offsets of its last transaction, once it is scoring.
     heard_at
@@ -114,7 +54,6 @@ class Owner:
         self._service, self._slot, self._settings = service, slot, service.settings
         self._metrics, self._journal = service.metrics, service.journal(slot)
         self._limits, self._muting = limits(self._settings), Muting(mute)
-        self._topic = source_of(slot, self._settings, service.binding).topic
         self._name = f"slot {slot}" if service.binding.slots > 1 else "the graph"
         self.stop = Event()
         self.unready: str | None = "restoring state"
@@ -134,33 +73,26 @@ class Owner:
         service, slot = self._service, self._slot
         with ExitStack() as stack:
             stack.callback(self._metrics.forget, slot)
+            if not slot:
+                stack.callback(self._metrics.held.set, 0)
             self._sinks = stack.enter_context(closing(Sinks(service.client, self._settings, slot)))
             self._keeper = stack.enter_context(service.keeper(slot))
             found = self._keeper.paths
             try:
-                self._recover(stack)
+                self._restore()
+                kept_from = self._replay()
             except StateError as error:
                 if found and self._keeper.paths != found:
                     raise ClusterError("The last owner was still storing checkpoints") from error
                 raise
             if not self.stop.is_set():
+                self._open(stack, kept_from)
+            if not self.stop.is_set():
                 self._serve()
 
     def profile(self, node: str, graph: str | None) -> Profile | None:
         """A node's profile, if this owner is scoring and holds it."""
-        return None if self.unready else self._graphs.profile(node, graph)
-
-    def _recover(self, stack: ExitStack) -> None:
-        service, slot = self._service, self._slot
-        self._restore()
-        if service.routes(slot):
-            self._replay(None)
-        # Only slot 0 knows where the input ends. The worker stops the others.
-        follows = bool(slot) or not self._settings.until_end
-        start = self._place.entry.offsets
-        self._reader = stack.enter_context(service.reader(slot, start, follows=follows))
-        if not service.routes(slot):
-            self._replay(self._reader)
+        return None if self.committed is None else self._graphs.profile(node, graph)
 
     def _restore(self) -> None:
         began = time.monotonic()
@@ -192,24 +124,33 @@ class Owner:
         self._restore_s = time.monotonic() - began
         self._metrics.restore.set(self._restore_s)
 
-    def _replay(self, reader: Reader | None) -> None:
+    def _replay(self) -> Offsets:
+        """Repeat the journal. Gives where partitions begin whose earlier records have gone."""
+        service, slot = self._service, self._slot
         began, edges_replayed = time.monotonic(), 0
-        unsure, tally = self._service.unsure.pop(self._slot, (None, None))
-        for place in self._journal.after(self._place):
-            self.unready, entry = f"replaying: {edges_replayed:,} edges so far", place.entry
-            if reader:
-                self._muting.replay(self._service.client, self._settings, entry.at, self.stop)
-            edges = reader.repeat(entry, self.stop) if reader else None
-            if self.stop.is_set():
-                return
-            self._graphs.set_limits(entry.limits)
-            if edges is not None:
-                self._graphs.process(edges)
-                edges_replayed += len(edges)
-            self._graphs.conclude(entry.at, idle=entry.idle)
-            self._place = place
-            if tally and entry == unsure:
-                self._metrics.count(tally)
+        unsure, tally = service.unsure.pop(slot, (None, None))
+        reader: Reader | None = None
+        with ExitStack() as stack:
+            for place in self._journal.after(self._place):
+                self.unready, entry = f"replaying: {edges_replayed:,} edges so far", place.entry
+                events = None
+                if not service.routes(slot):
+                    if not reader or entry.start or entry.mappings != reader.mappings:
+                        stack.close()
+                        start = self._place.entry.offsets | entry.start
+                        opened = service.reader(slot, start, entry.mappings, replay=True)
+                        reader = stack.enter_context(opened)
+                    self._muting.replay(service.client, self._settings, entry.at, self.stop)
+                    events = reader.repeat(entry, self.stop)
+                if self.stop.is_set():
+                    return {}
+                self._graphs.set_limits(entry.limits)
+                if events is not None:
+                    edges_replayed += len(self._graphs.take(events).edges)
+                self._graphs.conclude(entry.at, idle=entry.idle)
+                self._place = place
+                if tally and entry == unsure:
+                    self._metrics.count(tally)
         self._muting.go_live()
         self._metrics.replay.set(replay_s := time.monotonic() - began)
         if self._place.entry.number:
@@ -217,16 +158,37 @@ class Owner:
                 "Restored %s in %.1f s, and replayed %s edges in %.1f s",
                 *(self._name, self._restore_s, f"{edges_replayed:,}", replay_s),
             )
+        return reader.kept_from if reader else {}
+
+    def _open(self, stack: ExitStack, kept_from: Offsets) -> None:
+        """Go on from the last commit, or from earlier rejections that can now be read."""
+        service, slot, entry = self._service, self._slot, self._place.entry
+        mappings = renewed(entry.mappings, self._settings)
+        self._rewound: Offsets = {}
+        for lane, at in entry.resume.items():
+            end = {lane: min(at + _RETRIED_RECORDS, entry.offsets[lane])}
+            with service.reader(slot, entry.offsets | {lane: at}, mappings, end=end) as trial:
+                while not (trial.done or lane in self._rewound or self.stop.is_set()):
+                    self._rewound |= {} if trial.read().events is None else {lane: at}
+                    self.unready = trial.trouble or self.unready
+        start = entry.offsets | self._rewound
+        start |= {lane: at for lane, at in kept_from.items() if at > start.get(lane, 0)}
+        self._reader = stack.enter_context(service.reader(slot, start, mappings, live=True))
+        self._reader.resume = dict(entry.resume)
+        for lane, at in self._rewound.items():
+            topic, partition = service.binding.lanes.place(lane)
+            _log.info(
+                "Going back to offset %d of partition %d of %s, whose rejections can now be read",
+                *(at, partition, topic),
+            )
 
     def _serve(self) -> None:
-        if self._place.entry.number and not self._slot:
-            self._service.mapping.trust()
         self._checkpoint_if_due()  # after a replay, so that a crash loop does not lengthen it
         self._checkpointed_at = self._started_at = time.monotonic()
         self._sinks.alerts(self._graphs.set_limits(self._limits))
         self._show()
         self._warm = self._graphs.totals().warmup == 1
-        self.committed, self.unready = self._place.entry.offsets, None
+        self.committed, self.unready = self._place.entry.offsets | self._rewound, None
         while not self.stop.is_set():
             self.heard_at = time.monotonic()
             wait_s = self._committed_at + _COMMIT_LIVE_S - self.heard_at
@@ -234,28 +196,32 @@ class Owner:
             self._take(self._reader.read(wait_s, self._step_edges))
             self._commit_if_due()
             if self._reader.done:
-                self._commit(last=True)
-                self.stop.wait(POLL_S)
-        self._commit(last=self._settings.until_end)
+                self._commit()
+                if self._reader.halted or self.stop.wait(POLL_S):
+                    break
+        self._commit()
         self._finish()
+        if self._reader.done and self._reader.halted:
+            raise InputError(str(self._reader.trouble))
 
     def _take(self, intake: Intake) -> None:
-        if not self._slot:
-            self._service.mapping.watch(intake)
-        self._sinks.strays(intake.strays)
+        self._sinks.strays(intake.strays, self._reader.lanes)
         self._open_records += len(intake.strays) + len(intake.order)
         self._open_bytes += sum(len(stray.value) for stray in intake.strays)
-        if intake.edges is None:
+        self.unready = self._reader.trouble
+        if not self._slot:
+            self._metrics.held.set(self._reader.halted)
+        if intake.events is None:
             return
-        self._open_bytes += int(intake.edges.estimated_size())
+        self._open_bytes += int(intake.events.estimated_size())
         began = time.monotonic()
         if self._service.routes(self._slot):
-            self._sinks.route(intake.edges)
+            self._sinks.route(intake.events)
         else:
             self._orders.append(intake.order)
-            self._sinks.results(intake.edges, self._graphs.process(intake.edges))
+            self._sinks.results(self._graphs.take(intake.events))
         # Young graphs score a hundred times slower than old ones, and no transaction may last long.
-        fits = int(len(intake.edges) * _STEP_S / (time.monotonic() - began))
+        fits = int(len(intake.events) * _STEP_S / (time.monotonic() - began))
         self._step_edges = min(max(fits, _LEAST_STEP_EDGES), STEP_EDGES)
 
     def _commit_if_due(self) -> None:
@@ -268,18 +234,15 @@ class Owner:
         # An edge on its way to another slot may be an alert.
         is_urgent = self._sinks.tally.alerts or (self._service.routes(self._slot) and not behind)
         if is_full or is_time or is_urgent:
-            self._commit(last=is_full)
+            self._commit()
         self._show()
 
-    def _commit(self, *, last: bool) -> None:
-        """Commit if anything has changed. If this is the ``last`` chance, a doubt is settled."""
-        if not self._slot and self._service.mapping.in_doubt:
-            if last:
-                self._service.mapping.decide()
-            return
+    def _commit(self) -> None:
+        """Commit if anything has changed."""
         before, offsets, now = self._place.entry, self._reader.offsets, time.time()
         idle = self._is_caught_up(offsets) and self._graphs.is_due(now)
-        if idle or offsets != before.offsets or (before.number and before.limits != self._limits):
+        has_read = self._open_records or offsets != before.offsets
+        if idle or has_read or (before.number and before.limits != self._limits):
             self._sinks.alerts(self._graphs.conclude(now, idle=idle))
             entry = Entry(
                 number=before.number + 1,
@@ -288,13 +251,16 @@ class Owner:
                 limits=self._limits,
                 order=pack(self._orders),
                 idle=idle,
+                mappings=self._reader.mappings,
+                resume=dict(self._reader.resume),
+                start=self._rewound,
             )
             self._service.unsure[self._slot] = entry, self._sinks.tally
-            offset = self._sinks.commit(self._journal.note(entry), self._topic, offsets)
+            offset = self._sinks.commit(self._journal.note(entry), self._reader.lanes, offsets)
             self._place, self.committed = Place(entry, offset), offsets
             self._show()
             self._metrics.count(self._service.unsure.pop(self._slot)[1])
-            self._orders, self._open_records, self._open_bytes = [], 0, 0
+            self._orders, self._rewound, self._open_records, self._open_bytes = [], {}, 0, 0
             self._committed_at = time.monotonic()
         self._checkpoint_if_due()
 

@@ -8,11 +8,10 @@ import msgspec
 import polars as pl
 
 from detectors.alerts.alert import Alert
-from detectors.pipeline import Results
-from stream.ingest.fields import Fields
 from stream.kafka.client import Client, Note, Offsets
+from stream.kafka.lanes import Lanes
 from stream.kafka.topics import OwnTopics, Topic
-from stream.runtime.graphs import slots_of
+from stream.runtime.graphs import Taken, slots_of
 from stream.runtime.outputs import json_records, scored
 from stream.serve.metrics import Tally
 from stream.service.sources import Stray, blocks
@@ -39,14 +38,13 @@ class Sinks:
     """
 
     def __init__(self, client: Client, settings: Settings, slot: int) -> None:
-        self._settings, self._fields = settings, Fields.of(settings)
+        self._settings = settings
         self._topics = own = OwnTopics.of(settings)
         used = [*outputs(settings), own.journal] + [own.graphs] * bool(settings.graph)
         self._producer = client.transactions(
             settings.transaction_id(slot), settings.group_id, *(topic.name for topic in used)
         )
         self.tally = Tally()
-        self._rejected: list[bytes] = []
         self._warned_at = -math.inf
 
     def alerts(self, alerts: list[Alert]) -> None:
@@ -55,56 +53,57 @@ class Sinks:
         self._producer.send(self._topics.alerts.name, map(msgspec.json.encode, alerts), keys)
         self.tally.alerts += alerts
 
-    def results(self, edges: pl.DataFrame, results: Results) -> None:
+    def results(self, taken: Taken) -> None:
         """Write the alerts, and each edge's score if the settings ask for it."""
+        edges, results = taken.edges, taken.results
         self.tally.results.append((results, time.time() - edges["produced"].to_numpy()))
+        self.tally.scored += taken.scored
+        self.tally.skipped += taken.duplicates
         self.alerts(results.alerts)
         if self._settings.scores:
-            records = json_records(scored(self._fields, edges, results))
-            self._producer.send(self._topics.scores.name, records)
+            self._producer.send(self._topics.scores.name, json_records(scored(edges, results)))
 
-    def route(self, edges: pl.DataFrame) -> None:
-        """Send each edge on to the slot of its graph."""
-        slots = slots_of(edges["graph"], self._settings)
+    def route(self, events: pl.DataFrame) -> None:
+        """Send each event on to the slot of its graph."""
+        slots = slots_of(events["graph"], self._settings)
         for slot in set(pl.Series(slots).unique()):
-            own = blocks(edges.filter(slots == slot))
+            own = blocks(events.filter(slots == slot))
             self._producer.send(self._topics.graphs.name, own, partition=slot - 1)
 
-    def strays(self, strays: list[Stray]) -> None:
-        """Account for records that are no edges: say where each bad one is, and what is wrong."""
-        rejected = [stray for stray in strays if stray.reason]
+    def strays(self, strays: list[Stray], lanes: Lanes) -> None:
+        """Account for records that are no events: say where each bad one is, and what is wrong."""
+        rejected = [self._told(stray, lanes) for stray in strays if stray.reason]
         self.tally.rejected += len(rejected)
         self.tally.skipped += len(strays) - len(rejected)
-        self._rejected += map(self._encode, rejected)
-        if rejected and time.monotonic() - self._warned_at > _WARN_EVERY_S:
+        if not rejected:
+            return
+        self._producer.send(self._topics.rejected.name, map(msgspec.json.encode, rejected))
+        if time.monotonic() - self._warned_at > _WARN_EVERY_S:
             self._warned_at = time.monotonic()
             _log.warning(
-                "Rejected offset %d of partition %d: %s. %s lists every rejected record",
-                rejected[0].offset,
-                rejected[0].partition,
-                rejected[0].reason,
+                "Rejected offset %d of partition %d of %s: %s. %s lists every rejected record",
+                *map(rejected[0].get, ("offset", "partition", "topic", "reason")),
                 self._topics.rejected.name,
             )
 
-    def commit(self, note: Note, topic: str, read: Offsets) -> int:
+    def commit(self, note: Note, lanes: Lanes, read: Offsets) -> int:
         """Commit all of it, with a journal entry and the offsets read. Gives the entry's offset."""
-        # These wait until now, so that no transaction is open while the mapping is in doubt.
-        self._producer.send(self._topics.rejected.name, self._rejected)
-        offset = self._producer.commit(note, topic, read)
-        self.tally, self._rejected = Tally(), []
+        offset = self._producer.commit(note, lanes.topics, read)
+        self.tally = Tally()
         return offset
 
     def close(self) -> None:
         """Disconnect. The slot's next owner aborts whatever is still open."""
         self._producer.close()
 
-    def _encode(self, stray: Stray) -> bytes:
-        record = {
+    def _told(self, stray: Stray, lanes: Lanes) -> dict[str, object]:
+        topic, partition = lanes.place(stray.lane)
+        record: dict[str, object] = {
             "reason": stray.reason,
-            "topic": self._settings.input,
-            "partition": stray.partition,
+            "topic": topic,
+            "partition": partition,
             "offset": stray.offset,
         }
         if self._settings.rejected_payload:
             record["payload"] = stray.value[:_PAYLOAD_BYTES].decode(errors="backslashreplace")
-        return msgspec.json.encode(record)
+        return record

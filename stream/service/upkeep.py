@@ -13,16 +13,16 @@ from stream.checkpoint.binding import Binding
 from stream.checkpoint.journal import Place
 from stream.checkpoint.keeper import place_of
 from stream.checkpoint.store import Store
-from stream.errors import SettingsError, StateError
+from stream.errors import InputError, SettingsError, StateError
 from stream.kafka.client import SESSION_MS, Client
+from stream.kafka.lanes import Lanes
 from stream.kafka.topics import OwnTopics
 from stream.runtime.follow import utc
 from stream.runtime.graphs import Graphs
 from stream.runtime.setup import limits
 from stream.serve.metrics import Metrics
-from stream.service.mapping import MappingCheck
-from stream.service.owner import Service
 from stream.service.sinks import Sinks, outputs
+from stream.service.slots import Service
 from stream.settings import Settings, flag
 
 _log = logging.getLogger(__name__)
@@ -43,12 +43,13 @@ def inspect(settings: Settings, client: Client) -> dict[str, Any]:
                 "entry": entry.number,
                 "at": entry.at or None,
                 "offsets": entry.offsets,
+                "mappings": [fields.told(topic) for topic, fields in entry.mappings.items()],
                 "checkpoints": checkpoints,
             }
         )
     return {
         "name": settings.name,
-        "input": binding.input,
+        "inputs": binding.inputs,
         "bound_at": binding.at,
         "bound_store": binding.store,
         "store": store.location,
@@ -62,20 +63,22 @@ def inspect(settings: Settings, client: Client) -> dict[str, Any]:
 def as_text(report: dict[str, Any]) -> str:
     """What :func:`inspect` found, for a person."""
     given = {name: value for name, value in report["settings"].items() if value}
-    spelled = (
-        flag(name) + ("" if value is True else f" {','.join(value) if name == 'attrs' else value}")
-        for name, value in given.items()
-    )
+    spelled = (flag(name) + ("" if value is True else f" {value}") for name, value in given.items())
     lacks = f", which lacks the state. It was stored in {report['bound_store']}"
     lines = [
         f"Name:     {report['name']}, first run {utc(report['bound_at'])}",
-        f"Input:    {report['input']}",
+        f"Input:    {', '.join(report['inputs'])}",
+        *(f"Reading:  {told}" for told in report["slots"][0]["mappings"]),
         f"Store:    {report['store']}{'' if report['store_has_state'] else lacks}",
         f"Settings: {' '.join(spelled)}",
         f"Workers:  {report['workers']}",
     ]
+    lanes = Lanes.of(report["inputs"])
     for slot in report["slots"]:
-        offsets = " ".join(f"{each}:{offset}" for each, offset in sorted(slot["offsets"].items()))
+        offsets = " ".join(
+            ":".join(map(str, (lane, at) if slot["slot"] else (*lanes.place(lane), at)))
+            for lane, at in sorted(slot["offsets"].items())
+        )
         when = f" of {utc(slot['at'])}" if slot["at"] else ""
         lines.append(f"Slot {slot['slot']}:   entry {slot['entry']}{when}, at offsets {offsets}")
         lines += [
@@ -138,16 +141,22 @@ def _rebuild_slot(service: Service, slot: int) -> int:
     settings, client, learned = service.settings, service.client, 0
     Sinks(client, settings, slot).close()  # settles a transaction that a dead worker left open
     place = service.journal(slot).last() or service.start(slot)
-    graphs = Graphs(settings, limits(settings))
+    graphs, mappings = Graphs(settings, limits(settings)), {}
     if not service.routes(slot):
         start, end = service.binding.start_of(slot), place.entry.offsets
-        with service.reader(slot, start, follows=False, end=end) as reader:
+        with service.reader(slot, start, {}, end=end) as reader:
+            reason = None
             while not reader.done:
-                if (edges := reader.read().edges) is not None:
-                    graphs.process(edges)
-                    learned += len(edges)
+                intake = reader.read()
+                reason = reason or next(filter(None, (each.reason for each in intake.strays)), None)
+                if intake.events is not None:
+                    learned += len(graphs.take(intake.events).edges)
+            mappings = reader.mappings
+        if reason and not learned:
+            raise InputError(f"these settings find no edge in {reader.lanes}: {reason}")
     graphs.conclude(place.entry.at, idle=False)
-    place = Place(msgspec.structs.replace(place.entry, limits=limits(settings)), place.offset)
+    entry = msgspec.structs.replace(place.entry, limits=limits(settings), mappings=mappings)
+    place = Place(entry, place.offset)
     with service.keeper(slot) as keeper:
         keeper.take(graphs.state_views(), place, settings).result()
     return learned
@@ -163,7 +172,7 @@ def _bound(settings: Settings, client: Client) -> Binding:
 
 def _service(settings: Settings, client: Client, binding: Binding) -> Service:
     metrics = Metrics(CollectorRegistry())
-    return Service(settings, client, Store(settings), binding, metrics, MappingCheck(settings))
+    return Service(settings, client, Store(settings), binding, metrics)
 
 
 def _examine(store: Store, path: str) -> dict[str, Any]:

@@ -16,16 +16,15 @@ from stream.checkpoint import binding as bindings
 from stream.checkpoint.store import Store
 from stream.console.api import Console
 from stream.errors import ClusterError, FencedError, StateError, UnreachableError
-from stream.ingest.fields import Fields
 from stream.kafka.client import Client, Offsets
 from stream.kafka.topics import OwnTopics
 from stream.runtime.setup import detector_options, limits, new_pipeline
 from stream.serve.endpoints import Endpoints
 from stream.serve.metrics import Metrics, Probes
 from stream.service.admission import admit
-from stream.service.mapping import MappingCheck
-from stream.service.owner import Owner, Service
+from stream.service.owner import Owner
 from stream.service.sinks import outputs
+from stream.service.slots import Service
 from stream.settings import Settings
 from stream.settings.values import size_bytes
 from stream.triage.desk import Desk
@@ -41,25 +40,23 @@ _REHEARSED_EDGES = 2000
 class Worker:
     """Making it checks everything and disturbs no other worker. :meth:`run` does the work."""
 
-    def __init__(
-        self, settings: Settings, topic: str, client: Client, endpoints: Endpoints
-    ) -> None:
-        for check in (Fields.of, detector_options, limits):
+    def __init__(self, settings: Settings, client: Client, endpoints: Endpoints) -> None:
+        for check in (detector_options, limits):
             check(settings)
         self._settings, self._client, self._endpoints = settings, client, endpoints
         self._topics = OwnTopics.of(settings)
-        store, mapping = Store(settings), MappingCheck(settings)
+        store = Store(settings)
         self._desk = desk = Desk(client, settings)
         metrics = Metrics(endpoints.registry, _probes(desk, endpoints))
         metrics.memory_limit.set(size_bytes(settings.memory))
-        binding = admit(settings, topic, client, store, mapping)
-        self._service = Service(settings, client, store, binding, metrics, mapping)
+        binding = admit(settings, client, store)
+        self._service = Service(settings, client, store, binding, metrics)
         for slot in range(binding.slots):
             with self._service.keeper(slot) as keeper:
                 keeper.require_known_format()
         for each in outputs(settings):
             each.ensure(client)
-        self._ends = [client.offsets(topic, client.partitions(topic), "end")]
+        self._ends = [binding.lanes.offsets(client, "end")]
         self._owners: dict[int, tuple[Owner, Future[None]]] = {}
         self._pool = ThreadPoolExecutor(binding.slots, "owner")
         self._announced: set[int] | None = None
@@ -73,7 +70,7 @@ class Worker:
             "Joining %s, which scores %s with %s. Its state is in %s. "
             "The console is at %s/, and metrics at %s/metrics",
             self._settings.name,
-            self._service.binding.input,
+            self._service.binding.lanes,
             self._settings.detector,
             self._service.store.location,
             *[self._endpoints.url] * 2,
@@ -196,7 +193,8 @@ class Worker:
         binding = self._service.binding
         while not stop.wait(_RETRY_S):
             with suppress(ClusterError):
-                if bindings.current(self._client, self._settings) != binding:
+                current = bindings.current(self._client, self._settings)
+                if not current or current.id != binding.id:
                     raise StateError(
                         f"the state of {self._settings.name} has been reset or rebuilt meanwhile. "
                         "Start this worker again"

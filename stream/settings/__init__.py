@@ -1,11 +1,18 @@
 """Every setting, with its default and its checks. Flags and the reference are made from these."""
 
+from typing import Self
+
+from pydantic import model_validator
+
 from stream.settings.cluster import ClusterSettings
-from stream.settings.console import ConsoleSettings, ForwardingSettings, LogSettings
+from stream.settings.console import ConsoleSettings, ForwardingSettings, LogSettings, network
 from stream.settings.detector import DetectorSettings
-from stream.settings.events import EventSettings
+from stream.settings.events import EventSettings, FileSettings
 from stream.settings.registry import RegistrySettings
-from stream.settings.service import ServiceSettings
+from stream.settings.service import ServiceSettings, place
+
+_ORIGIN = {"graph", "edge", "id", "topic", "partition", "offset"}
+_RESULTS = {"src", "dst", "time", "score", "p_value", "flagged", *_ORIGIN}
 
 
 class Settings(
@@ -16,9 +23,39 @@ class Settings(
     RegistrySettings,
     ClusterSettings,
     DetectorSettings,
+    FileSettings,
     EventSettings,
 ):
     """A flag wins over an ``ODDEDGE_*`` variable, and that over the ``--config`` file."""
+
+    def of_topic(self, topic: str) -> Self:
+        """These settings, with what ``inputs`` gives a topic of its own."""
+        own = self.inputs.get(topic)
+        return self.model_copy(update=own.under(self)) if own else self
+
+    @model_validator(mode="after")
+    def _agree_across_groups(self) -> Self:
+        for each in [*map(self.of_topic, self.topics)] or [self]:
+            if self.undirected and (each.bipartite or each.src_type or each.dst_type or each.edges):
+                raise ValueError("--undirected cannot go with ends of different types")
+            if each.dedupe and not each.id:
+                raise ValueError("--dedupe needs --id, to name a field that no two events share")
+            if bool(each.graph) != bool(self.graph):
+                raise ValueError("--graph must be set for all inputs, though each may rename it")
+            if taken := [name for name in each.keep if name in _RESULTS]:
+                raise ValueError(
+                    f"--keep cannot name {taken[0]!r}, because results have that field"
+                )
+        for topic, _, _ in filter(None, map(place, self.step_over)):
+            if self.topics and topic not in self.topics:
+                raise ValueError(f"--step-over names {topic}, which is not an input")
+        if self.graph and self.model:
+            raise ValueError("--model holds one graph's state, so it cannot go with --graph")
+        if self.pseudonym_key and self.rejected_payload:
+            raise ValueError("--rejected-payload would publish the ids that --pseudonym-key hides")
+        if self.pseudonym_key and any("/" in each and network(each) for each in self.mute):
+            raise ValueError("--mute cannot name a range, because pseudonyms are not addresses")
+        return self
 
 
 SECRETS = tuple(

@@ -6,6 +6,7 @@ from pydantic import AfterValidator, Field
 
 from detectors.limits import Limits
 from detectors.registry import CATALOGUE, DEFAULT
+from stream.settings.events import condition
 from stream.settings.values import (
     Group,
     readable_by,
@@ -50,8 +51,9 @@ class DetectorSettings(Group):
     device: str = Field(
         default="cpu", description="Where `train` fits the network: cpu, cuda or mps"
     )
-    label: str | None = Field(
-        default=None, description="The field to evaluate against: 1 for odd, else 0"
+    label: Annotated[str, readable_by(condition)] | None = Field(
+        default=None,
+        description="The field to evaluate against, 1 for odd, or a test as Label!=BENIGN",
     )
     order: Literal["time", "arrival"] = Field(
         default="time", description="Evaluate in time order, or in the file's order of arrival"

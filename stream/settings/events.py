@@ -1,38 +1,132 @@
 """Settings that say how to read events."""
 
-from typing import Annotated
+import codecs
+import re
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, SecretStr, model_validator
 
-from stream.settings.values import Group, Names
+from stream.settings.values import Group, Listed, Names, readable_by
 
-MAPPING = ("src", "dst", "time", "id", "attrs", "keep", "src_type", "dst_type", "graph")
-"""The settings that name fields of the input."""
+FormatName = Literal[
+    "zeek", "suricata", "argus", "nfdump", "aws-vpc", "cicflowmeter", "ecs", "plain"
+]
+TIME_UNITS = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9, "excel": 1 / 86_400}
+
+_LEAST_KEY_BYTES = 16
+_END = r"(\S.*?)(?: as (\S+?))?"
 
 
-def _separator(text: str) -> str:
-    text = "\t" if text in ("tab", r"\t") else text
-    if len(text) != 1 or not text.isascii() or text in '\r\n"':
-        raise ValueError("expected one character, or the word tab")
+class Link(NamedTuple):
+    """An edge that a record gives: the field and the node type of each end."""
+
+    src: str
+    dst: str
+    src_type: str = ""
+    dst_type: str = ""
+    name: str = ""
+    optional: bool = False
+
+
+def link(text: str) -> Link:
+    """Read one of ``--edges``. A node's type is its field's name, unless it is given.
+
+    Examples
+    --------
+    >>> link("payer as account to device?")[:4]
+    ('payer', 'device', 'account', 'device')
+    """
+    parts = re.fullmatch(rf"{_END} to {_END}(\?)?", text)
+    if not parts or parts[1] == parts[3]:
+        raise ValueError("expected edges such as 'user to card' or 'payer as user to device?'")
+    src, src_type, dst, dst_type, optional = parts.groups()
+    return Link(src, dst, src_type or src, dst_type or dst, f"{src} to {dst}", bool(optional))
+
+
+class Condition(NamedTuple):
+    """A test of a field. With no operator, the field must have a value."""
+
+    field: str
+    operator: str = ""
+    values: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return f"{self.field}{self.operator}{'|'.join(self.values)}"
+
+
+def condition(text: str) -> Condition:
+    """Read one of ``--where``.
+
+    Examples
+    --------
+    >>> condition("status != failed|void")
+    Condition(field='status', operator='!=', values=('failed', 'void'))
+    """
+    parts = re.fullmatch(r"([^=!<>]+?) *(?:(==?|!=|[<>]=?(?= *-?\d+(?:\.\d+)?$)) *(.*))?", text)
+    if not parts:
+        raise ValueError("expected tests such as proto=tcp|udp, status!=failed or amount>=10")
+    if not parts[2]:
+        return Condition(parts[1])
+    values = tuple(value.strip() for value in parts[3].split("|"))
+    return Condition(parts[1], parts[2].replace("==", "="), values)
+
+
+def _time_format(text: str) -> str:
+    if text not in TIME_UNITS and "%" not in text:
+        raise ValueError("expected s, ms, us, ns, excel, or a pattern such as '%d/%m/%Y %H:%M:%S'")
     return text
 
 
-class EventSettings(Group):
-    """Which fields are which."""
+def _separator(text: str) -> str:
+    text = {"tab": "\t", r"\t": "\t", "space": " "}.get(text, text)
+    if len(text) != 1 or not text.isascii() or text in '\r\n"':
+        raise ValueError("expected one character, or the word tab or space")
+    return text
 
-    src: str = Field(
-        default="src", min_length=1, description="The field that holds the source's id"
+
+def _encoding(name: str) -> str:
+    try:
+        "x".encode(name)
+    except LookupError:
+        raise ValueError("expected a name such as latin-1, cp1252 or utf-16") from None
+    return codecs.lookup(name).name
+
+
+def _key(key: SecretStr) -> SecretStr:
+    if len(key.get_secret_value().encode()) < _LEAST_KEY_BYTES:
+        raise ValueError(f"expected at least {_LEAST_KEY_BYTES} bytes; try `openssl rand -hex 32`")
+    return key
+
+
+_Field = Annotated[str, Field(min_length=1)]
+
+
+class MappingSettings(Group):
+    """Which fields are which. What is unset comes from a known format, or from common names."""
+
+    src: _Field | None = Field(default=None, description="The field that holds the source's id")
+    dst: _Field | None = Field(default=None, description="The field that holds the target's id")
+    edges: Listed[Annotated[str, readable_by(link)]] = Field(
+        default=(),
+        max_length=32,
+        description="Typed edges in place of src and dst, as 'user to card,user to device?'",
     )
-    dst: str = Field(
-        default="dst", min_length=1, description="The field that holds the target's id"
+    time: _Field | None = Field(
+        default=None, description="The field that holds the event's time, or two, as date+clock"
     )
-    time: str = Field(
-        default="time", min_length=1, description="The field that holds the event's time"
+    time_format: Annotated[str, AfterValidator(_time_format)] | None = Field(
+        default=None,
+        description="How times are written: s, ms, us, ns, excel, or as %d/%m/%Y %H:%M",
+    )
+    untimed: bool = Field(
+        default=False, description="Use no time field, but a file's order or Kafka's timestamps"
     )
     id: str | None = Field(
         default=None, description="A field to copy into results as the event's id"
     )
-    attrs: Names = Field(default=(), description="Fields that hold edge attributes, as a,b")
+    attrs: Names | None = Field(
+        default=None, description="Fields that hold edge attributes, as a,b"
+    )
     keep: Names = Field(default=(), description="Fields to copy into results and alerts, as a,b")
     src_type: str | None = Field(
         default=None, description="The field that holds the source's node type"
@@ -40,16 +134,68 @@ class EventSettings(Group):
     dst_type: str | None = Field(
         default=None, description="The field that holds the target's node type"
     )
-    graph: str | None = Field(
-        default=None, description="A field, such as a tenant, whose every value is its own graph"
-    )
-    graph_slots: int = Field(
-        default=8, ge=1, le=256, description="Into how many slots the graphs are spread"
-    )
     bipartite: bool = Field(
         default=False, description="Sources and targets are different sorts of node"
     )
-    undirected: bool = Field(default=False, description="It does not matter which end comes first")
-    separator: Annotated[str, AfterValidator(_separator)] | None = Field(
-        default=None, description="A CSV file's separator, if not a comma (or a tab, for .tsv)"
+    graph: str | None = Field(
+        default=None, description="A field, such as a tenant, whose every value is its own graph"
     )
+    where: Listed[Annotated[str, readable_by(condition)]] = Field(
+        default=(), description="Skip records that fail a test, as proto=tcp|udp,bytes>0"
+    )
+    dedupe: bool = Field(default=False, description="Skip a record whose id was seen lately")
+    format: FormatName | None = Field(
+        default=None, description="The events' format, if it is not recognised; plain for none"
+    )
+
+    @model_validator(mode="after")
+    def _agree(self) -> Self:
+        plain = "src", "dst", "src_type", "dst_type", "bipartite"
+        if self.edges and (both := [name for name in plain if getattr(self, name)]):
+            raise ValueError(f"--edges names both ends and their types, so {both[0]} must go")
+        if self.src and self.src == self.dst:
+            raise ValueError(f"--src and --dst both name {self.src!r}")
+        if self.untimed and self.time:
+            raise ValueError("--untimed cannot go with --time")
+        return self
+
+    def under(self, shared: "MappingSettings") -> dict[str, Any]:
+        """The changes that these, a topic's own settings, make to those of all topics."""
+        own = self.model_dump(exclude_unset=True)
+        ends = "src", "dst", "src_type", "dst_type"
+        if self.edges:
+            own = dict.fromkeys(ends) | {"bipartite": False} | own
+        elif shared.edges and own.keys() & ends:
+            own["edges"] = ()
+        return {"untimed": False} | own if self.time else own
+
+
+class EventSettings(MappingSettings):
+    """Those, and what holds for the whole graph."""
+
+    undirected: bool = Field(default=False, description="It does not matter which end comes first")
+    graph_slots: int = Field(
+        default=8, ge=1, le=256, description="Into how many slots the graphs are spread"
+    )
+    pseudonym_key: Annotated[SecretStr, AfterValidator(_key)] | None = Field(
+        default=None, description="Replace every id by its hash under this key"
+    )
+
+
+class FileSettings(Group):
+    """How a text file is written, where it does not show."""
+
+    separator: Annotated[str, AfterValidator(_separator)] | None = Field(
+        default=None, description="What separates a row's fields: a character, tab or space"
+    )
+    columns: Names = Field(default=(), description="Names for the fields of a file with no header")
+    decimal: Literal[".", ","] | None = Field(
+        default=None, description="The decimal mark, where a number such as 1,234 leaves it open"
+    )
+    encoding: Annotated[str, AfterValidator(_encoding)] = Field(
+        default="utf-8", description="The text's encoding"
+    )
+
+
+MAPPING = tuple(EventSettings.model_fields)
+"""The settings that say what a record means."""

@@ -1,16 +1,40 @@
 """Settings of the service."""
 
-from typing import Annotated
+import json
+import re
+from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
-from stream.settings.values import Group, TopicName, readable_by, start_mark
+from stream.settings.events import MappingSettings
+from stream.settings.values import Group, Listed, TopicName, readable_by, start_mark
+
+
+def place(text: str) -> tuple[str, int, int] | None:
+    """Read one of ``--step-over``. The word ``all`` gives nothing."""
+    if parts := re.fullmatch(r"([\w.-]+):(\d{1,9}):(\d{1,18})", text):
+        return parts[1], int(parts[2]), int(parts[3])
+    if text != "all":
+        raise ValueError("expected TOPIC:PARTITION:OFFSET, or all")
+    return None
+
+
+def _tables(value: Any) -> Any:
+    return json.loads(value) if isinstance(value, str) else value
 
 
 class ServiceSettings(Group):
     """What the service reads, stores and publishes."""
 
-    input: TopicName | None = Field(default=None, description="The topic of events")
+    input: Listed[TopicName] = Field(default=(), description="The topic of events, or several")
+    inputs: Annotated[dict[TopicName, MappingSettings], BeforeValidator(_tables)] = Field(
+        default_factory=dict,
+        description="For each topic, a table of its own mapping settings; as a variable, in JSON",
+    )
+    step_over: Listed[Annotated[str, readable_by(place)]] = Field(
+        default=(),
+        description="Reject garbage up to TOPIC:PARTITION:OFFSET without stopping, or all of it",
+    )
     from_: Annotated[str, readable_by(start_mark)] = Field(
         default="earliest",
         description="Where a first start reads from: earliest, latest or a time",
@@ -34,4 +58,4 @@ class ServiceSettings(Group):
     @property
     def topics(self) -> tuple[str, ...]:
         """The input topics, in a fixed order."""
-        return (self.input,) if self.input else ()
+        return tuple(sorted({*self.input, *self.inputs}))

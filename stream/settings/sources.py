@@ -47,8 +47,9 @@ def load(flags: Mapping[str, Any], environment: Mapping[str, str], config: str |
 
 def suggestion(word: str, known: Iterable[str]) -> str:
     """The end of a message that offers the nearest known name, if one is near."""
-    close = difflib.get_close_matches(word, list(known), n=1)
-    return f"; did you mean {close[0]}?" if close else ""
+    spelled = {each.lower(): each for each in known}
+    close = difflib.get_close_matches(word.lower(), spelled, n=1)
+    return f"; did you mean {spelled[close[0]]}?" if close else ""
 
 
 def _resolved(name: str, value: Any, source: str) -> tuple[str, tuple[Any, str]]:

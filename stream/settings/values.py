@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict
 
@@ -15,6 +15,7 @@ _BYTES = {"": 1, "b": 1} | {
 }
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _LEAST_MEMORY_BYTES = 16 * 10**6
+_Item = TypeVar("_Item")
 
 
 class Group(BaseModel):
@@ -129,6 +130,7 @@ def _names(value: Any) -> Any:
 
 
 TopicName = Annotated[str, AfterValidator(_topic)]
-Names = Annotated[tuple[str, ...], BeforeValidator(_names)]
+Listed = Annotated[tuple[_Item, ...], BeforeValidator(_names)]
+Names = Listed[str]
 OneAddress = Annotated[str, AfterValidator(_one_address)]
 Addresses = Annotated[str, AfterValidator(_addresses)]

@@ -6,8 +6,10 @@ from ipaddress import IPv4Network, IPv6Network, ip_address
 from typing import Annotated, Self
 
 import msgspec
+import polars as pl
 
 from detectors.alerts.alert import Alert, Party, Shape, some
+from stream.ingest.mapping.pseudonyms import pseudonyms
 from stream.settings import Settings
 from stream.settings.console import network
 from stream.triage.index import Incident, Step, quoted
@@ -111,7 +113,8 @@ class Known:
 
 def known_mute(settings: Settings) -> Callable[[Alert], bool]:
     """The mute of the ``--mute`` setting, for a pipeline or for a slot's graphs."""
-    return Known(settings.mute).covers
+    entries, key = pl.Series(settings.mute, dtype=pl.String), settings.pseudonym_key
+    return Known(pseudonyms(entries, key) if key else entries).covers
 
 
 def _main(alert: Alert) -> list[Party]:

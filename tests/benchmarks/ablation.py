@@ -23,8 +23,7 @@ from detectors.methods.oddgraph import OddGraph, shipped_network
 from detectors.nn.network import Network, NodeStates
 from detectors.verdict import runs
 from stream.evaluate import truth
-from stream.runtime.score_file import read_in_time_order
-from stream.settings import Settings
+from tests.support.streams import read_in_time_order
 
 MEAN_DELAY_S, SEEDS = 120, range(3)
 
@@ -56,7 +55,7 @@ def delayed(edges):
 
 
 def main():
-    histories = [read_in_time_order(Path(name), Settings()) for name in sys.argv[1:]]
+    histories = [read_in_time_order(Path(name)) for name in sys.argv[1:]]
     streams = [[truth.planted(edges, seed) for seed in SEEDS] for edges in histories]
 
     def line(name, arrange=lambda edges: edges, **options):

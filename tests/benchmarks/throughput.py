@@ -17,15 +17,14 @@ import numpy as np
 import polars as pl
 
 from detectors import CATALOGUE, EdgeBatch, Pipeline
-from stream.runtime.score_file import read_in_time_order
-from stream.settings import Settings
+from tests.support.streams import read_in_time_order
 
 BATCH, PEER_BATCH, PEER_EDGES, PEER_WIDTH = 100_000, 200, 100_000, 100
 
 
 def load(path):
     if path:
-        return read_in_time_order(path, Settings()).select("src", "dst", "time")
+        return read_in_time_order(path).select("src", "dst", "time")
     rng, weights = np.random.default_rng(0), 1 / np.arange(10, 100_010)
     ends = rng.choice(len(weights), (2, 5_000_000), p=weights / weights.sum())
     edges = pl.DataFrame({"src": ends[0], "dst": ends[1], "time": np.arange(5_000_000) / 1000})

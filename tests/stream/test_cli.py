@@ -11,6 +11,7 @@ import pytest
 
 from detectors import CATALOGUE, Pipeline
 from tests.support.broker import free_port
+from tests.support.cluster import SKETCH
 from tests.support.commands import failure, oddedge
 from tests.support.streams import batch, traffic
 
@@ -54,8 +55,21 @@ def test_formulas_stay_text_in_csv_and_bad_rows_are_reported(tmp_path):
     done = oddedge("score", "in.csv", "-o", "out.csv", "--detector", "midas", cwd=tmp_path)
     out = pl.read_csv(tmp_path / "out.csv", infer_schema=False)
     assert out.select("src", "dst").rows() == [("'=1+1", "-5"), ("'@x", "'-5+2")]
-    assert "Rejected row 3 of in.csv: time is neither" in done.stderr
+    assert "Rejected line 3 of in.csv: time is neither" in done.stderr
     assert "through warm-up" in done.stderr
+
+
+def test_files_and_standard_input_are_one_stream_and_a_mute_holds_back_alerts(tmp_path):
+    edges = traffic(incidents=1)
+    suspect = edges.drop_nulls("id")["src"].mode()[0]
+    edges[:9000].write_parquet(tmp_path / "first.parquet")
+    flags = ["-o", "out.parquet", "--alerts", "alerts.jsonl", *SKETCH[:-1]]
+    for mute, has_alerts in (("other", True), (suspect, False)):
+        given = {"cwd": tmp_path, "input": edges[9000:].write_csv()}
+        oddedge("score", "first.parquet", "-", *flags, "--mute", mute, **given)
+        out = pl.read_parquet(tmp_path / "out.parquet")
+        assert out.select("src", "dst", "time").equals(edges.drop("id"))
+        assert (f'"{suspect}"' in (tmp_path / "alerts.jsonl").read_text()) == has_alerts
 
 
 def test_a_file_with_no_edges_gives_an_empty_result(tmp_path):

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from detectors.limits import Limits
 from stream.checkpoint.journal import Entry, pack
 from stream.kafka.client import Description, Records
+from stream.kafka.lanes import Lanes
 from stream.service import reader as reader_module
 from stream.service.reader import Reader
 from stream.service.sources import Events
@@ -53,8 +54,10 @@ class Log:
         return polled
 
     def reader(self, start=None, *, follows=False, history_end=None, buffer_bytes=20_000):
-        binding = SimpleNamespace(input="in", topic_ids={"in": "id"}, history_end=history_end or {})
-        source, lost = Events(Settings(), binding), []
+        binding = SimpleNamespace(
+            lanes=Lanes.of("in"), topic_ids={"in": "id"}, history_end=history_end or {}
+        )
+        source, lost = Events(Settings(), binding, {}, replay=False), []
         options = {"follows": follows, "buffer_bytes": buffer_bytes, "on_lost": lost.append}
         return Reader(self, source, start or {}, **options)
 
@@ -66,7 +69,7 @@ def events(times):
 def read_all(reader):
     parts = []
     while not reader.done:
-        parts.append(reader.read().edges)
+        parts.append(reader.read().events)
     return pl.concat(part for part in parts if part is not None)
 
 
@@ -93,7 +96,7 @@ def test_across_crashes_each_record_is_accounted_once_and_a_replay_repeats_the_o
             intakes = [
                 reader.read(most=int(rng.choice([20, 1000]))) for _ in range(rng.integers(1, 4))
             ]
-            edges = [place for intake in intakes for place in places(intake.edges)]
+            edges = [place for intake in intakes for place in places(intake.events)]
             order = pack([intake.order for intake in intakes])
             entry = Entry(number=1, at=0, offsets=reader.offsets, limits=Limits(), order=order)
             journal.append((entry, edges))
@@ -110,7 +113,7 @@ def test_a_backlog_is_merged_exactly_and_within_the_buffer(seed):
     reader = Log([events(np.flatnonzero(owners == each)) for each in range(4)], seed).reader()
     times, held = [], []
     while not reader.done:
-        edges = reader.read().edges
+        edges = reader.read().events
         times += [] if edges is None else edges["time"].to_list()
         held.append(reader.held_bytes)
     assert times == list(range(2000))
@@ -140,7 +143,7 @@ def test_a_stalled_partition_holds_a_backlog_for_ever_but_live_edges_only_briefl
     def first_release(log, reader):
         log.stalled, began = {1}, clock.now
         while clock.now < began + 100:
-            if reader.read().edges is not None:
+            if reader.read().events is not None:
                 return clock.now - began
             clock.now += reader_module.POLL_S
         return math.inf

@@ -115,7 +115,9 @@ def test_a_worker_whose_scoring_hangs_gives_way_and_later_closes_quiet_incidents
     kafka, client_name, monkeypatch
 ):
     """It runs in this process, so that its waits can be short and its scoring held up."""
-    monkeypatch.setattr(f"stream.kafka.{client_name.replace('-', '_')}.MAX_POLL_INTERVAL_MS", 8000)
+    monkeypatch.setattr(
+        f"stream.kafka.{client_name.replace('-', '_')}.consumers.MAX_POLL_INTERVAL_MS", 8000
+    )
     monkeypatch.setattr("stream.service.worker._STUCK_S", 2)
     monkeypatch.setattr("stream.runtime.graphs._SCORING", scoring := Lock())
     chosen = {"detector": "midas-f", "snapshot_events": 100, "scores": True, "client": client_name}
@@ -126,9 +128,7 @@ def test_a_worker_whose_scoring_hangs_gives_way_and_later_closes_quiet_incidents
     kafka.checkpoints()[-1].unlink()
     with ExitStack() as stack:
         endpoints = stack.enter_context(closing(Endpoints(Settings(http="127.0.0.1:0"))))
-        worker = Worker(
-            settings, kafka.input, stack.enter_context(open_client(settings)), endpoints
-        )
+        worker = Worker(settings, stack.enter_context(open_client(settings)), endpoints)
         pool = stack.enter_context(ThreadPoolExecutor())
 
         def open_incidents():
@@ -235,7 +235,7 @@ def test_what_does_not_fit_is_refused_before_it_can_fence_the_running_worker(fas
     with service(*kafka.run_flags, *SKETCH) as running:
         running.wait_for(100)
         for flags, message in (
-            (["--input", other], f"is bound to the input {kafka.input}, not {other}"),
+            (["--input", other], f"is bound to the input {kafka.input}, not {kafka.input}, "),
             (["--state-dir", tmp_path], f"is not in {tmp_path}, but was stored in"),
             (["--seed", "5"], "was learned with --seed as 0, but it is now 5"),
             (["--graph", "tenant"], "was first run with no --graph"),

@@ -209,29 +209,6 @@ def test_a_missing_topic_is_named_and_not_created(kafka):
     assert kafka.client.partitions(kafka.input) == []
 
 
-def test_a_wrong_mapping_stops_at_start_and_loses_nothing(kafka):
-    kafka.create()
-    kafka.send([EVENT.replace(b"src", b"from")] * 10)
-    line = failure("run", *kafka.run_flags, *TO_THE_END)
-    assert "has no field 'src'. Its fields are: 'from', 'dst', 'time'" in line
-    oddedge("run", *kafka.run_flags, *SKETCH, *TO_THE_END, "--src", "from")
-    assert len(kafka.output("scores")) == 10
-
-
-def test_a_wrong_mapping_on_a_topic_that_fills_later_loses_nothing(fast_kafka):
-    kafka = fast_kafka
-    kafka.create()
-    wrong = EVENT.replace(b"src", b"from")
-    with service(*kafka.run_flags, *SKETCH) as running:
-        running.says("Scoring")
-        kafka.send([wrong] * 2)
-        running.says("Rejected offset 0")
-        kafka.send([wrong] * 48)
-        assert "has no field 'src'" in running.failure()
-    oddedge("run", *kafka.run_flags, *SKETCH, *TO_THE_END, "--src", "from")
-    assert (len(kafka.output("scores")), kafka.output("rejected")) == (50, [])
-
-
 def test_a_deleted_input_stops_the_service(kafka):
     kafka.create()
     with service(*kafka.run_flags, *SKETCH) as running:

@@ -79,10 +79,8 @@ class Kafka:
     def audit(self, **settings):
         """Check that each record is accounted for once, and that the results are those of an
         unbroken run in the same order. Gives the numbers of scores, rejections and alerts.
-
-        With no settings, those of ``SKETCH`` are meant.
         """
-        scores, rejected, alerts = self.scores(), self.output("rejected"), self.output("alerts")
+        scores, rejected = self.scores(), self.output("rejected")
         sent = [
             (records.partition, offset)
             for records in self.polls(self.input)
@@ -91,14 +89,18 @@ class Kafka:
         ]
         seen = scores.select(PLACE).rows() + [(r["partition"], r["offset"]) for r in rejected]
         assert sorted(seen) == sorted(sent)
+        return len(scores), len(rejected), self.require_unbroken(**settings)
 
+    def require_unbroken(self, **settings):
+        """With no settings, those of ``SKETCH`` are meant. Gives the number of alerts."""
+        scores, alerts = self.scores(), self.output("alerts")
         settings = settings or {"detector": "midas-f", "snapshot_events": 100}
         results = build_pipeline(Settings(**settings)).process(batch(scores))
         for name in RESULTS[3:]:
             assert (scores[name].to_numpy() == getattr(results, name)).all(), name
         expected = json.loads(msgspec.json.encode(results.alerts))
         assert list(map(gist, alerts)) == list(map(gist, expected))
-        return len(scores), len(rejected), len(alerts)
+        return len(alerts)
 
 
 def gist(alert):

@@ -7,7 +7,10 @@ import polars as pl
 
 from detectors import EdgeBatch
 from stream.demo.traffic import Network
+from stream.ingest.records.table import ROW
 from stream.runtime.outputs import json_records
+from stream.runtime.reading import Files
+from stream.settings import Settings
 
 START = 1_700_000_000
 
@@ -43,3 +46,8 @@ def batch(edges):
 def cut(edges, points):
     bounds = [0, *sorted(points), len(edges)]
     return [edges[start:stop] for start, stop in pairwise(bounds)]
+
+
+def read_in_time_order(path):
+    with Files([path]).read(Settings()) as history:
+        return pl.concat(history.edges("Reading")).drop(ROW)

@@ -4,23 +4,23 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import lru_cache
-from itertools import repeat
-from operator import is_, length_hint
+from functools import lru_cache, reduce
+from itertools import compress, repeat
+from operator import iadd, is_, length_hint
 from typing import Any
 
 import msgspec
 import numpy as np
 import polars as pl
 import pyarrow as pa
+from msgspec.structs import astuple
+from numpy.typing import NDArray
 
+from detectors.compiled import Flags, Ints, kernel
 from stream.ingest.records.table import ROW, Rejection, Table, Wanted
 
 MAX_RECORD_BYTES, MAX_DEPTH = 4 * 2**20, 128
 
-_TEXT = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
-_NESTING = np.zeros(256, np.int8)
-_NESTING[list(b"[{")], _NESTING[list(b"]}")] = 1, -1
 _UNREADABLE = (msgspec.MsgspecError, UnicodeDecodeError, RecursionError, TypeError)
 _TYPES: dict[str, Any] = {"node": str | int | None, "time": float | str | None, "value": Any}
 _NO_OBJECT: Any = str | int | float | bool | list[Any] | None
@@ -65,13 +65,13 @@ class JsonDecoder:
                 lost.append(row := len(events) + len(lost))
                 if values[row] is not None:
                     rejected.append(Rejection(row, excessive.get(row) or str(error)))
-        columns = {
-            path: pl.repeat(None, len(events), dtype=pl.String, eager=True) for path in wanted
-        }
+        columns: dict[str, pl.Series] = {}
         for path, found in shape.leaves(events):
-            column, other = _column(found, numeric=wanted[path] == "time"), columns[path]
-            is_first = other.null_count() == len(other)
-            columns[path] = column if is_first else other.cast(str).fill_null(column.cast(str))
+            column = _column(found, numeric=wanted[path] == "time")
+            other = columns.get(path)
+            columns[path] = column if other is None else other.cast(str).fill_null(column.cast(str))
+        absent = pl.Series(pa.nulls(len(events), pa.large_string()))
+        columns = {path: columns.get(path, absent) for path in wanted}
         rows = np.delete(np.arange(len(values)), lost)
         return Table(pl.DataFrame(columns | {ROW: rows}), rejected)
 
@@ -104,12 +104,19 @@ class _Shape:
         )
 
     def leaves(self, objects: list[Any]) -> Iterator[tuple[str, list[Any]]]:
+        width = len(self.keys)
+        try:
+            cells: list[Any] = reduce(iadd, map(astuple, objects), [])
+        except TypeError:  # some records lack the object, or have something else in its place
+            is_object = list(map(isinstance, objects, repeat(msgspec.Struct)))
+            present = map(astuple, compress(objects, is_object))
+            either = repeat((None,) * width), present
+            cells = reduce(iadd, map(next, map(either.__getitem__, is_object)), [])
         for n, inner in enumerate(self.keys.values()):
-            found = list(map(getattr, objects, repeat(f"key{n}"), repeat(None)))
-            if found and not all(map(is_, found, repeat(None))):
-                if inner.path:
-                    yield inner.path, found
-                yield from inner.leaves(found)
+            found = cells[n::width]
+            if any(found) or found.count(None) < len(found):
+                yield from [(inner.path, found)] if inner.path else []
+                yield from inner.leaves(found) if inner.keys else []
 
 
 @lru_cache(64)
@@ -133,29 +140,44 @@ def _beyond_limits(values: Sequence[Any]) -> dict[int, str]:
     sizes = np.fromiter(map(length_hint, values), np.int64, len(values))
     large = f"the record is larger than {MAX_RECORD_BYTES:,} bytes"
     reasons = dict.fromkeys(np.flatnonzero(sizes > MAX_RECORD_BYTES).tolist(), large)
-    # Only a record with that many brackets can be that deep, and few have them.
-    rows = np.flatnonzero((sizes > 2 * MAX_DEPTH) & (sizes <= MAX_RECORD_BYTES))
-    long = list(map(values.__getitem__, rows.tolist()))
-    opened = np.sum([list(map(bytes.count, long, repeat(mark))) for mark in (b"[", b"{")], axis=0)
-    for row in rows[opened > MAX_DEPTH].tolist():
-        bare = np.frombuffer(_TEXT.sub(b"", values[row]), np.uint8)
-        if _NESTING[bare].cumsum(dtype=np.int32).max(initial=0) > MAX_DEPTH:
-            reasons[row] = f"JSON is nested too deeply: more than {MAX_DEPTH} levels"
+    is_long = (sizes > 2 * MAX_DEPTH) & (sizes <= MAX_RECORD_BYTES)
+    if is_long.any():
+        text = np.frombuffer(b"".join(compress(values, is_long.tolist())), np.uint8)
+        deep = np.flatnonzero(is_long)[_too_deep(text, sizes[is_long])].tolist()
+        reasons |= dict.fromkeys(deep, f"JSON is nested too deeply: more than {MAX_DEPTH} levels")
     return reasons
+
+
+@kernel
+def _too_deep(text: NDArray[np.uint8], sizes: Ints) -> Flags:
+    found, start = np.zeros(len(sizes), np.bool_), 0
+    for row in range(len(sizes)):
+        record, opened = text[start : start + sizes[row]], 0
+        start += sizes[row]
+        for at in range(len(record)):
+            opened += record[at] | 32 == ord("{")  # a square bracket differs in that one bit
+        # Only a record with that many brackets can be that deep, and few have them.
+        depth, quoted, escaped = 0, False, False
+        for byte in record if opened > MAX_DEPTH else record[:0]:
+            if escaped or byte == ord("\\"):
+                escaped = not escaped
+            elif byte == ord('"'):
+                quoted = not quoted
+            elif not quoted:
+                depth += (byte | 32 == ord("{")) - (byte | 32 == ord("}"))
+                found[row] |= depth > MAX_DEPTH
+    return found
 
 
 def _column(values: list[Any], *, numeric: bool) -> pl.Series:
     """Times as numbers where all of them are; anything else as text."""
-    kinds = set(map(type, values)) - {type(None)}
-    if numeric and kinds == {float}:
-        return pl.Series(values, dtype=pl.Float64)
-    if kinds == {str}:
-        return pl.Series(values, dtype=pl.String)
-    if kinds in ({int}, {bool}):
-        with suppress(OverflowError):
-            return pl.Series(pa.array(values, pa.int64() if int in kinds else pa.bool_())).cast(str)
+    with suppress(pa.ArrowException):
+        return pl.Series(pa.array(values, pa.float64() if numeric else pa.large_string()))
+    with suppress(msgspec.ValidationError, OverflowError):
+        return pl.Series(pa.array(msgspec.convert(values, list[int | None]), pa.int64())).cast(str)
     missing = np.fromiter(map(is_, values, repeat(None)), np.bool_, len(values))
-    text = list(map(str if kinds <= {str, int, float} else _as_text, values))
+    is_plain = set(map(type, values)) <= {str, int, float, type(None)}
+    text = list(map(str if is_plain else _as_text, values))
     return pl.Series(pa.array(text, pa.large_string(), mask=missing))
 
 
