@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test lint kafka
+.PHONY: setup demo test lint kafka stack tools
 
 setup: .venv/.installed
 
@@ -27,3 +27,18 @@ lint: setup
 
 kafka:
 	@$(PYTHON) -m tests.support.broker
+
+stack: deploy/compose/.env
+	@echo "Console:  http://127.0.0.1:9464/  (its token is in $<)"
+	@echo "Grafana:  http://127.0.0.1:3000/"
+	docker compose --file deploy/compose/compose.yaml up --build
+
+deploy/compose/.env:
+	@umask 077; token=$$($(PYTHON) -c 'import secrets; print(secrets.token_hex(24))') && \
+		echo "ODDEDGE_TOKEN=$$token" >$@
+
+tools: .cache/tools/bin/helm
+
+.cache/tools/bin/helm:
+	micromamba create --quiet --yes --prefix $(CURDIR)/.cache/tools \
+		--override-channels --channel conda-forge kubernetes-helm docker-compose

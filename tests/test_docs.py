@@ -22,7 +22,7 @@ def test_the_reference_gives_every_metric_with_its_type():
         for family in registry.collect()
         if family.name.startswith("oddedge_")
     }
-    page = (ROOT / "docs/service.md").read_text()
+    page = (ROOT / "docs/metrics.md").read_text()
     assert set(re.findall(r"^\| `(oddedge_\w+).*?` \| (\w+)", page, re.MULTILINE)) == served
 
 

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from importlib.metadata import version
 from itertools import product
 from threading import Lock
 from typing import Any, get_args
@@ -121,12 +122,15 @@ class Metrics:
             return ColumnHistogram(f"oddedge_{name}", meaning, bounds, registry)
 
         ProcessCollector(registry=registry)
+        release = Gauge("oddedge_build_info", "The release", ["version"], registry=registry)
+        release.labels(version("oddedge")).set(1)
         outcomes = ("scored", "skipped", "rejected")
         self._events = counter("events", "Records read, by outcome", outcome=outcomes)
         self._flagged = counter("flagged_edges", "Edges flagged")
         self._alerts = counter(
             "alerts", "Alerts published, by status", status=get_args(AlertStatus)
         )
+        self._incidents = counter("incidents", "Incidents opened", backfill=("false", "true"))
         self._counts = {
             "snapshots": counter("snapshots", "Snapshots closed"),
             "late": counter("late_events", "Edges scored well behind the event clock"),
@@ -211,6 +215,8 @@ class Metrics:
                 self._latency.observe(latency_s[~np.isnan(latency_s)].clip(min=0))
         for alert in tally.alerts:
             self._alerts.labels(alert.status).inc()
+            if alert.status == "opened":
+                self._incidents.labels(str(alert.backfill).lower()).inc()
         self._events.labels("scored").inc(tally.scored)
         self._events.labels("skipped").inc(tally.skipped)
         self._events.labels("rejected").inc(tally.rejected)

@@ -1,0 +1,19 @@
+"""Run each detector on every kind of work, so that numba caches the kernels that a worker calls."""
+
+import numpy as np
+
+from detectors import CATALOGUE, EdgeBatch, Limits, Pipeline
+
+_EDGES = 8000
+
+rng = np.random.default_rng(0)
+src, dst = rng.integers(200, size=_EDGES), rng.integers(20, size=_EDGES)
+src[-2000:], dst[-2000:] = 0, np.arange(1000, 3000)  # a scan, which alerts and fills the memory
+attrs = {"amount": rng.random(_EDGES), "kind": rng.choice(["a", "b"], _EDGES)}
+for name in CATALOGUE:
+    pipeline = Pipeline(name, limits=Limits(memory_bytes=2_000_000, max_age_s=3000))
+    pipeline.process(EdgeBatch.of(src, dst, np.arange(_EDGES), attrs=attrs, types=("a", "b")))
+    pipeline.profile("0")
+    pipeline.pass_time(3000)
+    pipeline.close_incidents()
+    Pipeline(name).load_state_dict(pipeline.state_dict())
