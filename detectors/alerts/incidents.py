@@ -8,7 +8,7 @@ import msgspec
 
 from detectors import registry
 from detectors.alerts.alert import Alert, AlertStatus, Mute, Party, Reason, Severity, Standing
-from detectors.alerts.budget import Budget
+from detectors.alerts.budget import OVERWHELMING, Budget
 from detectors.alerts.journal import Journal
 from detectors.alerts.profiles import Profiles
 from detectors.alerts.shapes import severity, shape, summarise
@@ -21,7 +21,7 @@ from detectors.state import State, Stateful, packed
 
 _SAMPLES, _NODES, _REASONS = 10, 10, 5
 _PAIRS, _PROFILES = 60, 5
-_UPDATE_GROWTH, _UPDATE_S = 4, 3600
+_UPDATE_GROWTH, _UPDATE_S, _UPDATE_EVIDENCE = 4, 3600, OVERWHELMING / 2
 
 
 class _Incident(msgspec.Struct, kw_only=True):
@@ -42,6 +42,9 @@ class _Incident(msgspec.Struct, kw_only=True):
     told_edges: int = 0
     told_us: int = 0
     told_severity: Severity = "low"
+    told_nodes: list[str] = []
+    has_news: bool = False
+    muted_edges: int = 0
 
     def absorb(self, nodes: list[Party], samples: list[dict[str, Any]]) -> None:
         latest = {(node.id, node.role): node for node in self.nodes + nodes}
@@ -80,10 +83,11 @@ class Incidents(Stateful):
 
     Suspects that share a node, or an odd edge, are one incident. It opens when the budget finds
     its evidence enough, and until then is followed in silence. It is updated when it has grown
-    fourfold, has become critical, or after an hour, and closes when all its suspects are quiet.
+    fourfold, has become critical, has taken in another incident or a grave new node, or after an
+    hour. It closes when all its suspects are quiet.
 
-    An alert that ``mute`` holds back changes nothing and spends no budget, so it is offered
-    again at the incident's next growth.
+    An alert that ``mute`` holds back spends no budget. It is offered again at the incident's next
+    growth, and at its end.
     """
 
     saved = ("_suspects", "_journal", "_budget", "profiles")
@@ -181,6 +185,8 @@ class Incidents(Stateful):
             peers=min(max(signal["peers"], 1), edges),
         )
         incident.absorb([party], journal.oddest(found, _SAMPLES))
+        if signal["evidence"] >= _UPDATE_EVIDENCE and party in incident.nodes:
+            incident.has_news |= party.id not in incident.told_nodes
         if (room := _PAIRS - len(incident.pairs)) and len(found):
             incident.link(journal.pairs(found, room))
         member.edges, member.evidence, member.read = edges, signal["evidence"], signal["journal"]
@@ -196,6 +202,9 @@ class Incidents(Stateful):
         incident, now_us = self._open[name], signal["now_us"]
         if not incident.raised:
             del self._open[name]
+            # Signals come as it doubles, so it may have outgrown its mute since the last.
+            if not incident.sequence and 0 < incident.muted_edges < incident.edges:
+                yield from self._offer(name, incident, now_us)
             if incident.sequence:
                 yield self._alert(name, incident, "closed")
             return
@@ -208,13 +217,17 @@ class Incidents(Stateful):
             incident.explain(self._detector.explain(signal["row"]))
         grown = incident.edges >= _UPDATE_GROWTH * incident.told_edges
         is_grave = severity(incident.evidence) == "critical" != incident.told_severity
-        if not (grown or is_grave or now_us - incident.told_us >= _UPDATE_S * US):
-            return
+        if grown or is_grave or incident.has_news or now_us - incident.told_us >= _UPDATE_S * US:
+            yield from self._offer(name, incident, now_us)
+
+    def _offer(self, name: str, incident: _Incident, now_us: int) -> Iterator[Alert]:
         alert = self._alert(name, incident, "updated" if incident.sequence else "opened")
         if self.mute and self.mute(alert):
+            incident.muted_edges = incident.edges
             return
         if not incident.sequence:
-            self._budget.spend(now_us, per_day)
+            self._budget.spend(now_us, self._detector.limits.incidents_per_day)
+        incident.told_nodes, incident.has_news = [party.id for party in alert.nodes], False
         incident.sequence, incident.told_severity = alert.sequence, alert.severity
         incident.told_edges, incident.told_us = incident.edges, now_us
         yield alert
@@ -258,7 +271,9 @@ class Incidents(Stateful):
             kept.last_time = max(kept.last_time, gone.last_time)
             kept.absorb(gone.nodes, gone.samples)
             kept.link(gone.pairs)
+            kept.muted_edges = max(kept.muted_edges, gone.muted_edges)
             if gone.sequence:
+                kept.has_news = True
                 yield self._alert(other, gone, "merged", into=name)
         for ends in self._members.values():
             for member in ends.values():
@@ -281,7 +296,12 @@ class Incidents(Stateful):
             detector=self._name,
             model_version=self._detector.version,
             shape=shape(
-                incident.nodes, incident.edges, incident.repeats, incident.suspects, incident.hops
+                incident.nodes,
+                incident.pairs,
+                incident.edges,
+                incident.repeats,
+                incident.suspects,
+                incident.hops,
             ),
             severity=severity(incident.evidence),
             summary=summarise(incident.nodes, incident.edges, duration_s),

@@ -3,15 +3,22 @@
 from detectors.alerts.alert import Party, Severity, Shape, duration, some
 from detectors.alerts.budget import OVERWHELMING
 
-_MAIN_SHARE, _WIDESPREAD = 0.6, 50
+_MAIN_SHARE, _WIDESPREAD, _THIN = 0.6, 50, 1.25
 
 
-def shape(nodes: list[Party], edges: int, repeats: int, suspects: int, hops: int) -> Shape:
-    """Tell the shape from the main nodes, and the edges in all, on one pair and along paths.
+def shape(
+    nodes: list[Party],
+    pairs: list[tuple[str, str]],
+    edges: int,
+    repeats: int,
+    suspects: int,
+    hops: int,
+) -> Shape:
+    """Tell the shape from main nodes and pairs, and the edges in all, on one pair and on paths.
 
     Examples
     --------
-    >>> shape([Party(id="a", role="dst", edges=60, peers=20)], 60, 3, 1, 0)
+    >>> shape([Party(id="a", role="dst", edges=60, peers=20)], [], 60, 3, 1, 0)
     'fan_in'
     """
     main = nodes[0]
@@ -25,7 +32,9 @@ def shape(nodes: list[Party], edges: int, repeats: int, suspects: int, hops: int
         return "node"
     if suspects >= _WIDESPREAD:
         return "snapshot"
-    return "path" if sum(node.peers for node in nodes) < 2 * len(nodes) else "dense_group"
+    is_thin = len({*map(frozenset, pairs)}) <= _THIN * len({end for pair in pairs for end in pair})
+    is_chain = is_thin and sum(node.peers for node in nodes) < 2 * len(nodes)
+    return "path" if is_chain else "dense_group"
 
 
 def severity(evidence: float) -> Severity:
