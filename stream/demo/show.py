@@ -17,7 +17,7 @@ from detectors.alerts.alert import Alert
 from stream.demo.broker import CLIENT_PROPERTIES, embedded_broker
 from stream.demo.traffic import Network
 from stream.kafka.client import Client
-from stream.kafka.topics import OwnTopics
+from stream.kafka.topics import DAY_S, OwnTopics
 from stream.runtime.follow import describe, follow
 from stream.runtime.outputs import json_records
 from stream.runtime.setup import open_client
@@ -28,7 +28,7 @@ from stream.settings.events import MAPPING
 
 _TOPIC = "events"
 _EVENTS_PER_S, _HISTORY_S = 1000, 30
-_FIRST_INCIDENT_S, _INCIDENT_EVERY_S = 1, 6
+_FIRST_INCIDENT_S, _INCIDENT_EVERY_S, _LATER_EVERY_S = 1, 6, 20
 _DEFAULT_S, _DRAIN_S = 60, 30
 
 
@@ -64,7 +64,10 @@ def demo(settings: Settings, stop: Event) -> None:
         ours = Settings(id="id", bootstrap=bootstrap, input=(_TOPIC,), state_dir=folder)
         fixed = {*MAPPING, *ours.model_fields_set, "until_end", "from_", "inputs", "step_over"}
         settings = settings.model_copy(update=ours.model_dump(include=fixed))
+        if "incidents_per_day" not in settings.model_fields_set:  # as many as it plants
+            settings = settings.model_copy(update={"incidents_per_day": DAY_S / _LATER_EVERY_S})
         _say(f"Broker:  {bootstrap}  (topics {_TOPIC} and {own.alerts.name})")
+        _say(f"Console: {endpoints.url}/")
         _say(f"Metrics: {endpoints.url}/metrics")
         worker, feeder, watcher = (
             stack.enter_context(open_client(settings, **CLIENT_PROPERTIES[settings.client]))
@@ -127,7 +130,8 @@ def _feed(
         for second in count():
             if second >= seconds or stop.wait(started + second - time.time()):
                 break
-            planted = network.plant() if second % _INCIDENT_EVERY_S == _FIRST_INCIDENT_S else None
+            every_s = _INCIDENT_EVERY_S if second < _DEFAULT_S else _LATER_EVERY_S
+            planted = network.plant(apart=True) if second % every_s == _FIRST_INCIDENT_S else None
             mark = f"planted-{second}"
             if planted:
                 board.planted.add(mark)

@@ -1,6 +1,7 @@
 """Generated traffic between hosts, with incidents planted in it."""
 
 from dataclasses import dataclass
+from itertools import cycle, islice
 
 import numpy as np
 import polars as pl
@@ -46,6 +47,8 @@ class Network:
         shared = _TEAMS * _TEAM_SERVERS + rng.integers(_SHARED_SERVERS, size=shape)
         self._usual = np.where(rng.random(shape) < 0.25, shared, own)
         self._planted = 0
+        busy = np.random.default_rng([seed, 1]).permutation(self._hosts[:-_IDLE_HOSTS])
+        self._turns = cycle(busy.tolist())
 
     def ordinary(self, count: int) -> pl.DataFrame:
         """The next ordinary edges. One in 50 goes to any server at all."""
@@ -57,11 +60,18 @@ class Network:
         )
         return pl.DataFrame({"src": self._hosts[hosts], "dst": self._servers[servers]})
 
-    def plant(self) -> Planted:
-        """The next incident: a scan, a flood and a ring, in turn."""
+    def plant(self, *, apart: bool = False) -> Planted:
+        """The next incident: a scan, a flood and a ring, in turn.
+
+        Incidents that touch each other's main nodes merge. ``apart`` prevents that: the teams'
+        hosts take turns as main nodes, and scans reach only quiet devices.
+        """
         rng, kind = self._rng, _KINDS[self._planted % len(_KINDS)]
         self._planted += 1
         one, *others = rng.choice(self._hosts, 121, replace=False).tolist()
+        if apart:
+            one, *others = islice(self._turns, 12 if kind == "ring" else 1)
+            others = others or rng.choice(self._hosts[-_IDLE_HOSTS:], 120, replace=False).tolist()
         if kind == "scan":
             return Planted(f"{one} scans 120 hosts", [one] * 120, others)
         if kind == "flood":

@@ -120,6 +120,7 @@ def test_the_demo_alerts_on_what_it_plants(client_name):
     flags = ["--seconds", "3", "--http", "127.0.0.1:0", "--client", client_name]
     lines = oddedge("demo", *flags).stdout.splitlines()
     assert re.match(r"Broker: +127\.0\.0\.1:\d+", lines[0])
-    assert re.match(r"Metrics: +http://127\.0\.0\.1:\d+/metrics", lines[1])
+    assert re.match(r"Console: +http://127\.0\.0\.1:\d+/", lines[1])
+    assert re.match(r"Metrics: +http://127\.0\.0\.1:\d+/metrics", lines[2])
     assert any(line.startswith("ALERT") for line in lines)
     assert lines[-1] == "Caught 1 of 1 planted incidents. False alerts: 0"
