@@ -3,11 +3,12 @@
 import { card, empty, h, legend, nodeLink, s, table } from "./dom.js";
 import { clock, compact, duration, roundUp, utc, whole } from "./format.js";
 
-const WIDTH = 860, HEIGHT = 150, LEFT = 44, TOP = 8, BOTTOM = 128, STEPS = 24;
+const HEIGHT = 150, LEFT = 44, TOP = 8, BOTTOM = 128, STEPS = 24;
 
 export function activityCard(title, { start_time: start, step_s: step, sent, received, odd }, note) {
+  const [across, every] = innerWidth < 600 ? [340, 8] : [860, 4];
   const totals = sent.map((count, place) => count + received[place]);
-  const most = roundUp(Math.max(...totals, 1)), width = (WIDTH - LEFT) / STEPS;
+  const most = roundUp(Math.max(...totals, 1)), width = (across - LEFT) / STEPS;
   const y = (count) => BOTTOM - ((BOTTOM - TOP) * count) / most;
   const places = [...Array(STEPS).keys()], blank = STEPS - totals.length;
   const column = (place) => {
@@ -16,13 +17,13 @@ export function activityCard(title, { start_time: start, step_s: step, sent, rec
     const about = `${utc(start + place * step)}: ${whole(sent[place])} sent, ${whole(received[place])} received, ${whole(odd[place])} odd`;
     return s("g", s("title", about), block("usual", 0, usual), block("odd", usual, totals[place]));
   };
-  const chart = s("svg.chart", { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: "img", "aria-label": title },
+  const chart = s("svg.chart", { viewBox: `0 0 ${across} ${HEIGHT}`, role: "img", "aria-label": title },
     [0, most].map((count) => [
-      s("line.grid", { x1: LEFT, x2: WIDTH, y1: y(count), y2: y(count) }),
+      s("line.grid", { x1: LEFT, x2: across, y1: y(count), y2: y(count) }),
       s("text", { x: LEFT - 8, y: y(count) + 4, "text-anchor": "end" }, compact(count)),
     ]),
     totals.map((_, place) => column(place)),
-    places.filter((place) => place % 4 === 2).map((place) =>
+    places.filter((place) => place % every === 2).map((place) =>
       s("text", { x: LEFT + place * width, y: HEIGHT - 4, "text-anchor": "middle" }, clock(start + (place - blank) * step, STEPS * step))));
   const about = h("span.small.soft.push", `Edges in steps of ${duration(step)}${note}`);
   return card(title, [legend([["usual", "Ordinary"], ["odd", "Odd"]]), about], h(".body", chart));

@@ -1,7 +1,7 @@
 // Routing, the refresh that keeps a page live, the keyboard, and signing in.
 //
 // A page is `{ element, name, show(data), keys }`. It is shown the answer of `api/NAME` to the
-// query in its address, every two seconds while the tab is visible.
+// query in its address, every two seconds. A hidden tab asks seldom, to keep its title true.
 
 import { get } from "./api.js";
 import { empty, facts, fill, h, openDialog } from "./dom.js";
@@ -12,7 +12,7 @@ import { overviewPage } from "./overview.js";
 import { showFault, showStatus } from "./status.js";
 
 const PAGES = new Map([["/incident", incidentPage], ["/node", nodePage], ["/mutes", mutesPage]]);
-const REFRESH_MS = 2000;
+const REFRESH_MS = 2000, LOADING_MS = 400, HIDDEN_MS = 30_000;
 const SHORTCUTS = [
   ["j  k", "Next and previous incident"],
   ["Enter", "Open it"],
@@ -23,17 +23,19 @@ const SHORTCUTS = [
 ];
 const main = document.getElementById("page");
 let page, query, timer, latest;
-let listAddress = "#/";
+sessionStorage.list ??= "#/"; // the list as it was left
 
 async function refresh() {
   clearTimeout(timer);
-  if (!page || document.hidden) return;
+  if (!page) return;
+  let wait = REFRESH_MS;
   const asked = (latest = get(page.name, query));
   try {
     const data = await asked;
     if (asked !== latest) return;
     if (!page.element.isConnected) fill(main, page.element);
-    showStatus(data.status, page.name, listAddress);
+    showStatus(data.status, page.name, sessionStorage.list);
+    if (!data.status.is_loaded) wait = LOADING_MS;
     page.show(data);
   } catch (error) {
     if (asked !== latest) return;
@@ -41,13 +43,13 @@ async function refresh() {
     showFault(error);
     if (!page.element.isConnected) fill(main, h(".card", empty(error.message, "This page keeps trying.")));
   }
-  timer = setTimeout(refresh, REFRESH_MS);
+  timer = setTimeout(refresh, document.hidden ? HIDDEN_MS : wait);
 }
 
 /** Change the present page's query, with no new entry in the history. */
 function change(values) {
   for (const [name, value] of Object.entries(values)) value ? query.set(name, value) : query.delete(name);
-  history.replaceState(null, "", (listAddress = `#/?${query}`));
+  history.replaceState(null, "", (sessionStorage.list = `#/?${query}`));
   refresh();
 }
 
@@ -55,7 +57,7 @@ function route() {
   const [path, search] = location.hash.slice(1).split("?");
   query = new URLSearchParams(search);
   page = (PAGES.get(path) ?? overviewPage)(query, change);
-  if (!PAGES.has(path)) listAddress = `#/?${query}`;
+  if (!PAGES.has(path)) sessionStorage.list = `#/?${query}`;
   document.querySelector("dialog")?.close();
   document.getElementById("leave").hidden = !localStorage.token;
   scrollTo(0, 0);
@@ -93,7 +95,7 @@ function showShortcuts() {
   const dialog = openDialog("Keyboard", h(".stack", h("h2", "Keyboard"), facts(rows), close));
 }
 
-const toList = () => page?.name !== "incidents" && location.assign(listAddress);
+const toList = () => page?.name !== "incidents" && location.assign(sessionStorage.list);
 const KEYS = { j: () => step(1), k: () => step(-1), i: toList, Escape: toList, m: () => location.assign("#/mutes"), "?": showShortcuts };
 
 addEventListener("keydown", (event) => {

@@ -67,8 +67,9 @@ export const legend = (entries) => h(".legend", entries.map(([tone, text]) => h(
 /** A table. A column whose title begins with # holds numbers. */
 export function table(titles, rows, kind = "") {
   const align = (place) => (titles[place].startsWith("#") ? ".number" : "");
-  const head = h("tr", titles.map((title, place) => h(`th${align(place)}`, title.replace(/^#/, ""))));
-  const body = rows.map((row) => h("tr", row.map((cell, place) => h(`td${align(place)}`, cell))));
+  const names = titles.map((title) => title.replace(/^#/, ""));
+  const head = h("tr", names.map((name, place) => h(`th${align(place)}`, name)));
+  const body = rows.map((row) => h("tr", row.map((cell, place) => h(`td${align(place)}`, { "data-title": names[place] }, cell))));
   return h(".scroll", h(`table${kind}`, h("thead", head), h("tbody", body)));
 }
 
@@ -91,6 +92,8 @@ export function openDialog(title, content) {
   dialog.showModal();
   return dialog;
 }
+
+export const backLink = () => h("a.back.soft.small", { href: sessionStorage.list ?? "#/" }, "← Incidents");
 
 export const incidentUrl = (id) => `#/incident?${new URLSearchParams({ id })}`;
 

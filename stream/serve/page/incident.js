@@ -1,7 +1,7 @@
 // An incident's page: its subgraph, its reasons, its oddest edges and its history.
 
 import { activityCard } from "./activity.js";
-import { card, empty, facts, h, incidentUrl, legend, live, nodeLink, table } from "./dom.js";
+import { backLink, card, empty, facts, h, incidentUrl, legend, live, nodeLink, table } from "./dom.js";
 import { capital, compact, duration, some, stamp, utc, whole } from "./format.js";
 import { badge, roughly, shapeLabel, stateName, tags } from "./rows.js";
 import { subgraph } from "./subgraph.js";
@@ -23,7 +23,7 @@ const OWN_FIELDS = ["src", "dst", "time", "score", "p_value"];
 function drawTitle({ alert, row }, actions) {
   const action = (selector, key, text) => h(selector, { onclick: actions[key] }, text, h("kbd", { "aria-hidden": "true" }, key));
   return [
-    h(".line", badge(alert.severity), h("span.badge", stateName(alert.status)), tags(row), shapeLabel(alert.shape)),
+    h(".line", backLink(), badge(alert.severity), h("span.badge", stateName(alert.status)), tags(row), shapeLabel(alert.shape)),
     h(".line", h("h1", alert.summary), action("button", "b", "Mark benign"), action("button.primary", "c", "Confirm")),
     alert.merged_into && h("p", "It has joined ", h("a.link", { href: incidentUrl(alert.merged_into) }, "another incident"), ", which goes on."),
   ];
@@ -43,7 +43,8 @@ function samplesCard({ samples, graph }) {
 
 function reasonsCard({ reasons, detector }) {
   const items = reasons.map(({ code, text }) => h("li", h("p.small.soft", REASONS[code]), h("p", text)));
-  return card("Why it is odd", null, items.length ? h("ul.items", items) : h("p.body.soft", `${detector} gave no reasons.`));
+  const body = items.length ? h("ul.items", items) : h("p.body.soft", `${detector} gave no reasons.`);
+  return h(".early", card("Why it is odd", null, body));
 }
 
 function drawBody(alert, steps) {
@@ -54,12 +55,12 @@ function drawBody(alert, steps) {
     h("li.line", h(`span.dot.${severity}`, capital(status)), h("span.small.soft", some(edges, "edge")), h("span.small.soft.push", stamp(at))));
   return [
     h(".stack",
-      card("Subgraph", legend([["odd", "Odd edge"], ["usual", "Usual contact"]]), h(".body.scroll", subgraph(alert))),
+      h(".early", card("Subgraph", legend([["odd", "Odd edge"], ["usual", "Usual contact"]]), h(".body", subgraph(alert)))),
       profile && activityCard(`Activity of ${profile.id.slice(0, 64)}`, profile, ""),
       samplesCard(alert)),
     h(".stack",
       reasonsCard(alert),
-      card("Details", null, h(".body", facts([
+      card("Details", h("span.small.soft.push", "As of its latest alert"), h(".body", facts([
         ["Began", utc(alert.first_time)],
         ["Lasted", duration(alert.last_time - alert.first_time)],
         ["Odd edges", whole(alert.edges)],

@@ -18,7 +18,7 @@ function draw({ mutes, quieted, known }, now) {
   return [
     card("From benign verdicts", rows.length > 0 && h("span.small.soft.push", "Counts are this worker's, since it started"),
       rows.length
-        ? table(["Quiets", "Who", "Why", "Set", "Expires", "#Alerts muted", "#"], rows)
+        ? table(["Quiets", "Who", "Why", "Set", "Expires", "#Alerts muted", "#"], rows, ".folding")
         : empty("No active mutes", "Mark an incident as benign, and its repeats stay quiet.")),
     card("From the settings", null, h(".body", known.length
       ? h(".chips", known.map((entry) => h("span.id", entry)))

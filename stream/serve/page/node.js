@@ -1,8 +1,8 @@
 // A node's page: its recent edges, its usual contacts, and its incidents.
 
 import { activityCard, contactsCard } from "./activity.js";
-import { card, empty, h, live, tile } from "./dom.js";
-import { compact, duration, whole } from "./format.js";
+import { backLink, card, empty, h, live, tile } from "./dom.js";
+import { clipped, compact, duration, whole } from "./format.js";
 import { incidentRows, roughly } from "./rows.js";
 import { verdictBanner } from "./verdict.js";
 
@@ -35,7 +35,7 @@ export function nodePage(query) {
   ]);
   return {
     name: "node",
-    element: h(".stack", h(".title", h("p.small.soft", graph ? `Node in ${graph}` : "Node"), h("h1", id)), behaviour, incidents),
+    element: h(".stack", h(".title", h(".line", backLink(), h("span.badge", graph ? `Node in ${clipped(graph, 24)}` : "Node")), h("h1", id)), behaviour, incidents),
     show({ status, profile, is_live: isLive, rows, total, mutes }) {
       showBehaviour(profile, isLive, total, graph);
       showIncidents(rows, total, mutes, roughly(status.now));

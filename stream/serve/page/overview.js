@@ -1,7 +1,7 @@
 // The first page: what is open, the timeline, and the list of incidents.
 
 import { choices, empty, h, live, nodeUrl, tile } from "./dom.js";
-import { compact, whole } from "./format.js";
+import { capital, compact, whole } from "./format.js";
 import { incidentRows, roughly } from "./rows.js";
 import { recentRate, timelineChart } from "./timeline.js";
 
@@ -13,7 +13,7 @@ const TYPING_MS = 120;
 function drawTiles({ critical, high, medium, low }, rate, nodes, muted) {
   const open = Object.entries({ critical, high, medium, low });
   return [
-    open.map(([severity, count]) => tile(`Open, ${severity}`, whole(count), severity)),
+    open.map(([severity, count]) => tile([capital(severity), h("span.roomy", ", open")], whole(count), severity)),
     tile("Edges a second", rate),
     tile("Nodes held", nodes),
     tile("Alerts muted", whole(muted)),

@@ -40,6 +40,7 @@ export function showStatus(status, pageName, listAddress) {
 
 export function showFault(error) {
   const isStarting = error.status === 503;
+  document.title = `${isStarting ? "Starting" : "Not connected"} · oddedge`;
   showHealth(isStarting ? "warn" : "bad", isStarting ? "Starting" : "Not connected", []);
   showNotice("bad", !isStarting && `${error.message}. What you see may be out of date.`);
 }

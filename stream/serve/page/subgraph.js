@@ -52,7 +52,7 @@ export function subgraph(alert) {
     s("text.caption", { x: WIDTH - 16, y: 14, "text-anchor": "end" },
       main.peers > drawn ? `Odd peers: ${whole(drawn)} of ${whole(main.peers)} drawn` : "Odd peers"),
   ];
-  const picture = s("svg.chart.subgraph", { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: "group", "aria-label": "The incident's subgraph" },
+  const picture = s(`svg.chart.subgraph.${isStar ? "star" : "ring"}`, { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: "group", "aria-label": "The incident's subgraph" },
     s("defs", arrow("odd", 7), arrow("usual", 9)), captions, paths,
     [...nodes.values()].map((node) => drawNode(node, alert, isStar, point)));
   return picture;

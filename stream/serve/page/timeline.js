@@ -3,9 +3,9 @@
 import { fill, h, incidentUrl, legend, s } from "./dom.js";
 import { clock, compact, roundUp, whole } from "./format.js";
 
-const HEIGHT = 196, LEFT = 44, RIGHT = 4;
-const TRAFFIC = { top: 8, bottom: 76 }, SCORES = { top: 96, bottom: 152 }, MARKS_Y = 166;
-const RATE_STEPS = 5;
+const HEIGHT = 196, LEFT = 44, RIGHT = 6;
+const TRAFFIC = { top: 14, bottom: 74 }, SCORES = { top: 98, bottom: 152 }, MARKS_Y = 166;
+const RATE_STEPS = 5, TICKS_S = [5, 10, 15, 30, 60, 120, 300, 600, 1800, 3600, 7200, 14400, 43200, 86400];
 
 /** The steps from the first that has edges to the last that has ended. */
 function steps({ points, step_s: step }, now) {
@@ -33,7 +33,10 @@ function curve(all, name, x, y) {
 }
 
 function draw(series, status, width, point) {
-  const { now } = status, { span_s: span, marks } = series, all = steps(series, now);
+  const { now } = status, { marks } = series, all = steps(series, now);
+  // A young worker's few steps fill the chart, which then widens to the span that was chosen.
+  const first = Math.min(all[0]?.at ?? 0, ...marks.map((mark) => mark.at));
+  const span = Math.min(Math.max(now - first, series.span_s / 10), series.span_s);
   const x = (at) => LEFT + (width - LEFT - RIGHT) * Math.min(1 - (now - at) / span, 1);
   const scale = ({ top, bottom }, least, most) => (value) => bottom - ((bottom - top) * (value - least)) / (most - least);
   const mostRate = roundUp(Math.max(...all.map((step) => step.rate), 0.01));
@@ -48,8 +51,8 @@ function draw(series, status, width, point) {
     s("line.grid", { x1: LEFT, x2: width - RIGHT, y1: y, y2: y }),
     s("text", { x: LEFT - 8, y: y + 4, "text-anchor": "end" }, compact(value)),
   ];
-  const every = (span === 300 ? 60 : span / 6) * (width < 600 ? 2 : 1), ticks = [];
-  for (let at = Math.ceil((now - span * 0.98) / every) * every; at < now - span * 0.02; at += every) ticks.push(at);
+  const every = TICKS_S.find((each) => span / each <= width / 110), ticks = [];
+  for (let at = Math.ceil((now - span * 0.98) / every) * every; at < now - span * 0.03; at += every) ticks.push(at);
   const traffic = curve(all, "rate", x, yRate);
   const cursor = s("line.cursor", { y1: TRAFFIC.top, y2: SCORES.bottom, visibility: "hidden" });
   const onpointermove = ({ offsetX }) => {
@@ -63,9 +66,11 @@ function draw(series, status, width, point) {
 
   return s("svg.chart", { height: HEIGHT, role: "group", "aria-label": "Traffic and scores", onpointermove },
     level(TRAFFIC.bottom, 0), level(SCORES.bottom, leastScore),
-    ticks.map((at) => s("text", { x: x(at), y: HEIGHT - 6, "text-anchor": "middle" }, clock(at, Math.max(span, 601)))),
+    ticks.map((at) => s("text", { x: x(at), y: HEIGHT - 6, "text-anchor": "middle" }, clock(at, every < 60 ? 0 : 601))),
     all.length ? [
       level(TRAFFIC.top, mostRate), level(SCORES.top, mostScore),
+      s("text.axis", { x: width - RIGHT, y: TRAFFIC.top - 4, "text-anchor": "end" }, "Traffic"),
+      s("text.axis", { x: width - RIGHT, y: SCORES.top - 4, "text-anchor": "end" }, "Scores"),
       s("path.area", { d: `${traffic}V${TRAFFIC.bottom}H${x(all[0].at)}Z` }),
       s("path.curve.traffic", { d: traffic }),
       s("path.curve.usual", { d: curve(all, "mean", x, yScore) }),

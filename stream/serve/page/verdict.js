@@ -40,7 +40,7 @@ const noteField = (placeholder) => h("label", "Why", h("input", { name: "note", 
 
 export function askBenign({ alert, scope, mute_for: usual }) {
   const spans = Object.entries({ ...SPANS, [usual]: SPANS[usual] ?? usual });
-  ask("Mark as benign", "Mute its repeats", { incident: alert.id, verdict: "benign", sequence: alert.sequence },
+  ask("Mark as benign", "Mute its repeats", { incident: alert.id, verdict: "benign", scope },
     h("p.soft", "Alerts stay quiet only if they match all of this. A larger incident, another shape or another node alerts again."),
     h(".scope", facts([
       ["Shape", [shapeName(scope.shape), h("span.soft", `, or still forming: up to ${some(scope.forming_edges, "edge")}`)]],
