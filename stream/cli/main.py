@@ -4,31 +4,36 @@ import logging
 import os
 import signal
 import sys
-from argparse import ArgumentParser
+from argparse import SUPPRESS, ArgumentParser
 from collections.abc import Sequence
 from typing import NoReturn
 
 from detectors.errors import InvalidOptionError, OddedgeError
 from stream.cli import check, files, service, triage
+from stream.cli.logs import start_logging
 from stream.errors import SettingsError
 from stream.settings import SECRETS, Settings
 from stream.settings.sources import load
+from stream.triage.text import printable
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Exit with 0 on success, 2 for a wrong setting, and 1 for any other fault."""
     try:
-        _dispatch(argv)
+        return _dispatch(argv)
     except OddedgeError as error:
-        print(f"oddedge: {error}", file=sys.stderr)
-        return 2 if isinstance(error, SettingsError | InvalidOptionError) else 1
+        print(f"oddedge: {printable(str(error))}", file=sys.stderr)
+        return _status(error)
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:
         # Whoever read our output has had enough. Keep the flush at exit from failing too.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
-    return 0
+
+
+def _status(error: OddedgeError) -> int:
+    return 2 if isinstance(error, SettingsError | InvalidOptionError) else 1
 
 
 class _Parser(ArgumentParser):
@@ -47,10 +52,13 @@ def build_parser() -> ArgumentParser:
     menu = parser.add_subparsers(title="commands", metavar="COMMAND")
     for module in (service, check, triage, files):
         module.register(menu)
+    meaning = Settings.model_fields["log_format"].description
+    for sub in menu.choices.values():
+        sub.add_argument("--log-format", default=SUPPRESS, metavar="VALUE", help=meaning)
     return parser
 
 
-def _dispatch(argv: Sequence[str] | None) -> None:
+def _dispatch(argv: Sequence[str] | None) -> int:
     top = build_parser()
     arguments, unknown = top.parse_known_args(argv)
     if unknown:
@@ -67,14 +75,13 @@ def _dispatch(argv: Sequence[str] | None) -> None:
         names = {*Settings.model_fields, *(f"{name}_file" for name in SECRETS)}
         flags = {name: value for name, value in vars(arguments).items() if name in names}
         checked = load(flags, os.environ, arguments.config)
-        _start_logging()
+        start_logging(checked.log_format)
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that drafts are removed
-        arguments.action(checked, arguments)
-
-
-def _start_logging() -> None:
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
-    logging.getLogger("stream").setLevel(logging.INFO)
-    # The clients log each failed try to connect. The adapters report what came of it, once.
-    for client in ("kafka", "librdkafka"):
-        logging.getLogger(client).setLevel(logging.CRITICAL + 1)
+        try:
+            arguments.action(checked, arguments)
+        except OddedgeError as error:
+            if checked.log_format != "json":
+                raise
+            logging.getLogger(__name__).error("%s", error)
+            return _status(error)
+    return 0

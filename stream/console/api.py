@@ -27,14 +27,14 @@ _ROWS, _MARKS = 50, 300
 
 
 class _Judgement(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
-    """Feedback from the page. ``sequence`` names the alert whose scope the person was shown."""
+    """Feedback from the page. ``scope`` is the one that the person was shown."""
 
     incident: Annotated[str, msgspec.Meta(min_length=1, max_length=100)]
     verdict: Literal["benign", "confirmed", "undo"]
     by: Annotated[str, msgspec.Meta(max_length=100)] = ""
     note: Annotated[str, msgspec.Meta(max_length=1000)] = ""
     mute_for: str | None = None
-    sequence: int | None = None
+    scope: Scope | None = None
 
 
 class Console:
@@ -81,11 +81,11 @@ class Console:
         return msgspec.json.encode({"verdict": self._desk.verdicts.get(given.incident)})
 
     def _scope(self, given: _Judgement) -> Scope:
-        self._desk.read_alerts()
+        if not self._desk.index.get(given.incident):
+            self._desk.read_alerts()
         if not (incident := self._desk.index.get(given.incident)):
             raise RefusalError(HTTPStatus.NOT_FOUND, "The alerts topic has no such incident")
-        shown = (step for step in incident.steps if step.sequence == given.sequence)
-        return Scope.of(incident, next(shown, incident.latest))
+        return given.scope or Scope.of(incident, incident.latest)
 
     def _status(self) -> dict[str, Any]:
         settings, desk = self._settings, self._desk
@@ -147,10 +147,11 @@ class Console:
     def _node(self, query: _Query) -> dict[str, Any]:
         node, graph = query.get("id", ""), query.get("graph")
         named = self._listing.find(f"\0{node}\0", order="newest")
-        named = [each for each in named if each.graph == graph]
+        named = [each for each in named if graph in (None, each.graph)]
         alerts = [(each, each.alert()) for each in named[:_ROWS]]
         own: list[Incident] = [each for each, alert in alerts if node in quoted(alert)]
-        carried = (each for _, alert in alerts for each in alert.profiles if each.id == node)
+        profiles = (each for _, alert in alerts if alert.graph == graph for each in alert.profiles)
+        carried = (each for each in profiles if each.id == node)
         live = self._look_up(node, graph)
         return {
             "profile": live or next(carried, None),
@@ -160,7 +161,7 @@ class Console:
             "mutes": [
                 each
                 for each in self._desk.verdicts.mutes()
-                if each.scope and each.scope.graph == graph and node in each.scope.nodes
+                if each.scope and graph in (None, each.scope.graph) and node in each.scope.nodes
             ],
         }
 

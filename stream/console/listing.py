@@ -53,14 +53,15 @@ class Listing:
 
     def is_live(self, incident: Incident) -> bool:
         """Whether an incident is open, and has not been set aside as benign."""
-        return incident.is_open and not self._desk.verdicts.is_quiet(
-            incident.id, incident.latest.edges
-        )
+        if not incident.is_open:
+            return False
+        scope = self._desk.verdicts.scope(incident.id)
+        return not (scope and scope.covers(incident.alert()))
 
     def row(self, incident: Incident) -> dict[str, Any]:
         """An incident as a list shows it."""
         latest, verdict = incident.latest, self._desk.verdicts.get(incident.id)
-        is_outgrown = verdict and verdict.scope and latest.edges > verdict.scope.max_edges
+        is_outgrown = verdict and verdict.scope and not verdict.scope.covers(incident.alert())
         return {
             "id": incident.id,
             "graph": incident.graph,

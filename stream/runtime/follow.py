@@ -1,40 +1,29 @@
 """``oddedge alerts``: read the alerts topic."""
 
-import logging
 from collections.abc import Iterator
 from contextlib import closing
 from datetime import datetime, timedelta
 from threading import Event
 
-import msgspec
-
 from detectors.alerts.alert import Alert
 from stream.kafka.client import Client
-from stream.kafka.topics import OwnTopics, existing
+from stream.kafka.topics import OwnTopics
 from stream.settings import Settings
+from stream.triage.index import decode
+from stream.triage.tail import Patience, Tail
+from stream.triage.text import printable
 
-_log = logging.getLogger(__name__)
-_POLL_S, _REASONS_SHOWN = 0.2, 2
+_LOOK_EVERY_S, _REASONS_SHOWN = 0.25, 2
 
 
 def follow(client: Client, settings: Settings, stop: Event, *, until_end: bool) -> Iterator[Alert]:
-    """Give the retained alerts, and then new ones as they come. It commits nothing."""
-    topic = OwnTopics.of(settings).alerts.name
-    partitions = existing(
-        client, topic, "`oddedge run` creates it; check that --name is the same for both"
-    ).partitions
-    end = client.offsets(topic, partitions, "end")
-    with closing(client.consumer(topic)) as consumer:
-        consumer.assign(client.offsets(topic, partitions, "first"))
-        while not stop.is_set():
-            if until_end and all(at >= end[number] for number, at in consumer.positions().items()):
-                return
-            for records in consumer.poll(_POLL_S):
-                for offset, value in zip(records.offsets, records.values, strict=True):
-                    try:
-                        yield msgspec.json.decode(value or b"", type=Alert)
-                    except (ValueError, RecursionError):
-                        _log.warning("The record at offset %d of %s is not an alert", offset, topic)
+    """Give the retained alerts, and then new ones as they come, through any outage of Kafka."""
+    with closing(Tail(client, OwnTopics.of(settings).alerts.name)) as tail:
+        yield from filter(None, map(decode, tail.read(stop)))
+        patience = Patience(tail.topic)
+        while not until_end and patience.rest(stop, _LOOK_EVERY_S):
+            with patience.trying():
+                yield from filter(None, map(decode, tail.read(stop)))
 
 
 def describe(alert: Alert) -> str:
@@ -44,9 +33,7 @@ def describe(alert: Alert) -> str:
     lines += (
         f"    {reason.text}" for reason in alert.reasons[:_REASONS_SHOWN] if not alert.merged_into
     )
-    return "\n".join(
-        "".join(c if c.isprintable() else ascii(c)[1:-1] for c in line) for line in lines
-    )
+    return "\n".join(map(printable, lines))
 
 
 def utc(seconds: float) -> str:

@@ -23,7 +23,7 @@ from stream.settings.values import address
 _log = logging.getLogger(__name__)
 _TEXT, _JSON = "text/plain; charset=utf-8", "application/json"
 _KINDS = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
-_MOST_BODY_BYTES = 2**16
+_MOST_BODY_BYTES = 2**18
 
 
 class Api(Protocol):

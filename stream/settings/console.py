@@ -111,9 +111,6 @@ class ForwardingSettings(Group):
     console_url: _Url | None = Field(
         default=None, description="The console's URL, for links from Alertmanager"
     )
-    backfill: bool = Field(
-        default=False, description="Also forward incidents that were found in a backfill"
-    )
 
 
 class LogSettings(Group):

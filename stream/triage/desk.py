@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from threading import Event, Lock, Thread
 
+import msgspec
+
 from detectors.alerts.alert import Alert
 from stream.kafka.client import Client
 from stream.kafka.topics import DAY_S, OwnTopics
@@ -19,7 +21,8 @@ from stream.triage.tail import Patience, Tail
 from stream.triage.verdicts import Feedback, Verdict, Verdicts, publish
 
 _log = logging.getLogger(__name__)
-_LOOK_EVERY_S, _WATCHED_S = 0.5, 60
+_LOOK_EVERY_S, _WAKING_S = 0.5, 1.5
+_WATCHED_S = 150  # a browser wakes a hidden tab only once a minute
 _INDEX_PART, _MOST_INDEX_BYTES, _SHOWN_S = 16, 256 * 10**6, 30 * DAY_S
 _REMEMBERED = 10_000
 
@@ -29,8 +32,6 @@ class Desk:
 
     Attributes
     ----------
-    is_loaded
-        Whether the alerts topic has been read to its end at least once.
     muted
         How many alerts this process has held back.
     quieted
@@ -50,13 +51,18 @@ class Desk:
         self._sought: set[tuple[str, int]] = set()
         self._held: OrderedDict[tuple[str, int], None] = OrderedDict()
         self._held_lock = Lock()
-        self.is_loaded, self.muted = False, 0
+        self._loaded, self.muted = Event(), 0
         self.quieted: Counter[str] = Counter()
+
+    @property
+    def is_loaded(self) -> bool:
+        """Whether the alerts topic has been read to its end since someone began to look."""
+        return self._loaded.is_set()
 
     @property
     def fault(self) -> str | None:
         """Why this view may be out of date, if it may."""
-        return next((str(each.fault) for each in self._patience if each.fault), None)
+        return next((each.fault for each in self._patience if each.fault), None)
 
     @contextmanager
     def following(self) -> Iterator[None]:
@@ -98,11 +104,14 @@ class Desk:
             for record in self._alerts.read(self._stop):
                 if record.at > time.time() - self._shown_s:
                     self.index.add(record)
-            self.is_loaded = True
+            self._loaded.set()
 
     def watch(self) -> None:
-        """Someone is looking at the incidents, so keep them fresh for a while."""
-        self._watched_at = time.monotonic()
+        """Keep the incidents fresh for a while. If they are stale, wait a moment for them."""
+        was_watched, self._watched_at = self._is_watched(), time.monotonic()
+        if not was_watched:
+            self._loaded.clear()
+            self._loaded.wait(_WAKING_S)
 
     def give(self, feedback: Feedback) -> None:
         """Publish feedback. It is in force here when this returns."""
@@ -113,6 +122,8 @@ class Desk:
         """Whether to hold an alert back now. One that is offered again is counted once."""
         verdict = None
         if not (self._is_known(alert) or (verdict := self.verdicts.covering(alert))):
+            if own := self.verdicts.get(alert.id):
+                own.is_outgrown = True
             return False
         with self._held_lock:
             if (alert.id, alert.sequence) not in self._held:
@@ -126,11 +137,14 @@ class Desk:
                 self.quieted = Counter({each: self.quieted[each] for each in active})
         return True
 
+    def _is_watched(self) -> bool:
+        return time.monotonic() - self._watched_at < _WATCHED_S
+
     def _keep_up(self) -> None:
         self.index.erase(time.time() - self._shown_s)
         bare = {(v.incident, v.offset): v for v in self.verdicts.mutes() if not v.scope}
         fresh = [verdict for key, verdict in bare.items() if key not in self._sought]
-        if fresh or time.monotonic() - self._watched_at < _WATCHED_S:
+        if fresh or self._is_watched():
             self.read_alerts()
         else:
             with self._alerts_lock:
@@ -146,6 +160,5 @@ class Desk:
             return
         steps = [step for step in incident.steps if step.at <= verdict.at] or incident.steps[:1]
         scope = Scope.of(incident, steps[-1])
-        self.give(
-            Feedback(incident=incident.id, verdict="benign", scope=scope, completes=verdict.offset)
-        )
+        said = Feedback(incident=incident.id, verdict="benign", scope=scope, until=verdict.until)
+        self.give(msgspec.structs.replace(said, completes=verdict.offset))

@@ -66,7 +66,8 @@ class Scope(msgspec.Struct, kw_only=True, frozen=True, forbid_unknown_fields=Tru
             return False
         if _FANS.get(self.shape, main.role) != main.role:
             return False
-        if self.shape == "edge" and not any({*pair} <= {*self.nodes} for pair in alert.pairs):
+        own = [pair for pair in alert.pairs if main.id in pair]
+        if self.shape == "edge" and own and not any({*pair} <= {*self.nodes} for pair in own):
             return False
         return all(party.id in self.nodes for party in _main(alert))
 
@@ -107,7 +108,8 @@ class Known:
 
     def _is_peer(self, party: Party, alert: Alert) -> bool:
         end = party.role == "dst"
-        peers = [pair[not end] for pair in alert.pairs if pair[end] == party.id]
+        oddest = [(str(each.get("src")), str(each.get("dst"))) for each in alert.samples]
+        peers = [pair[not end] for pair in alert.pairs + oddest if pair[end] == party.id]
         return bool(peers) and all(peer in self for peer in peers)
 
 

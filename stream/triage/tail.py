@@ -4,11 +4,11 @@ import logging
 import math
 import time
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from threading import Event
 from typing import NamedTuple
 
-from detectors.errors import OddedgeError
-from stream.errors import ClusterError, InputError, UnreachableError
+from stream.errors import ClusterError, InputError
 from stream.kafka.client import Client, Consumer, Offsets
 from stream.kafka.topics import existing
 
@@ -112,19 +112,28 @@ class Patience:
 
     def __init__(self, subject: str) -> None:
         self._subject = subject
-        self.fault: OddedgeError | None = None
+        self.fault: str | None = None
 
     def repeat(self, work: Callable[[], object], stop: Event, every_s: float) -> None:
         """Work until stopped."""
-        while not stop.wait(_RETRY_S if self.fault else every_s):
-            try:
+        while self.rest(stop, every_s):
+            with self.trying():
                 work()
-            except (ClusterError, InputError) as error:
-                if not self.fault:
-                    reason = "Kafka does not answer" if type(error) is UnreachableError else error
-                    _log.warning("Cannot read %s: %s. Waiting for it", self._subject, reason)
-                self.fault = error
-            else:
-                if self.fault:
-                    _log.info("Reading %s again", self._subject)
-                self.fault = None
+
+    def rest(self, stop: Event, seconds: float) -> bool:
+        """Wait before the next try, and for longer after a fault. Says whether to go on."""
+        return not stop.wait(_RETRY_S if self.fault else seconds)
+
+    @contextmanager
+    def trying(self) -> Iterator[None]:
+        """One try."""
+        try:
+            yield
+        except (ClusterError, InputError) as error:
+            if not self.fault:
+                _log.warning("%s. Waiting to read %s", error, self._subject)
+            self.fault = str(error)
+        else:
+            if self.fault:
+                _log.info("Reading %s again", self._subject)
+            self.fault = None

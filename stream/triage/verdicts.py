@@ -11,6 +11,7 @@ import msgspec
 from msgspec import UNSET, Meta, UnsetType
 
 from detectors.alerts.alert import Alert
+from stream.errors import InputError
 from stream.kafka.client import Client
 from stream.kafka.topics import OwnTopics
 from stream.settings import Settings
@@ -34,8 +35,8 @@ class Feedback(msgspec.Struct, kw_only=True, frozen=True, omit_defaults=True):
     scope
         What a benign verdict mutes. If it is left out, a worker works it out from the incident.
     completes
-        Marks a worker's own record, which keeps the scope of the verdict at that offset for
-        longer than the alerts topic keeps the incident.
+        Marks a worker's own record, which fixes the scope and the end of the verdict at that
+        offset, since the alerts topic does not keep its incident for ever.
     """
 
     incident: Annotated[str, Meta(min_length=1, max_length=100)]
@@ -48,7 +49,10 @@ class Feedback(msgspec.Struct, kw_only=True, frozen=True, omit_defaults=True):
 
 
 class Verdict(msgspec.Struct, kw_only=True):
-    """The feedback that stands for an incident, with when it was given and where it lies."""
+    """The feedback that stands for an incident, with when it was given and where it lies.
+
+    ``is_outgrown`` says that this process has let through a later alert of the incident.
+    """
 
     incident: str
     verdict: str
@@ -59,6 +63,7 @@ class Verdict(msgspec.Struct, kw_only=True):
     scope: Scope | None
     offset: int
     nbytes: int
+    is_outgrown: bool = False
 
     def is_mute(self, now: float) -> bool:
         """Whether it calls for quiet at a time."""
@@ -72,10 +77,12 @@ def expiry(span: str, start: float) -> float | None:
 
 def publish(client: Client, settings: Settings, feedback: Feedback) -> None:
     """Add a record to the feedback topic, and return once Kafka holds it."""
-    topic = OwnTopics.of(settings).feedback
+    topic, value = OwnTopics.of(settings).feedback, msgspec.json.encode(feedback)
+    if len(value) > _RECORD_BYTES:
+        raise InputError(f"the feedback is over {_RECORD_BYTES:,} bytes long, with its nodes' ids")
     topic.ensure(client)
     with closing(client.producer(topic.name)) as producer:
-        producer.send(topic.name, [msgspec.json.encode(feedback)], [feedback.incident.encode()])
+        producer.send(topic.name, [value], [feedback.incident.encode()])
         producer.flush()
 
 
@@ -113,10 +120,7 @@ class Verdicts:
             if feedback.completes is None:
                 self._replace(feedback, record)
             else:
-                known = self._benign.get(feedback.incident)
-                if known and known.offset == feedback.completes and not known.scope:
-                    known.scope, known.nbytes = feedback.scope, known.nbytes + _cost(record)
-                    self._bytes += _cost(record)
+                self._complete(feedback, record)
             if self._bytes > _MOST_BYTES:
                 self._shrink()
             self.version += 1
@@ -136,12 +140,22 @@ class Verdicts:
             (each for each in self.mutes() if each.scope and each.scope.covers(alert)), None
         )
 
-    def is_quiet(self, incident: str, edges: int) -> bool:
-        """Whether an incident has been called benign, and has not outgrown that."""
+    def scope(self, incident: str) -> Scope | None:
+        """What the verdict on an incident mutes, while it does."""
         found = self._benign.get(incident)
-        return bool(
-            found and found.scope and found.is_mute(time.time()) and edges <= found.scope.max_edges
-        )
+        return found.scope if found and found.is_mute(time.time()) else None
+
+    def is_quiet(self, incident: str, edges: int) -> bool:
+        """Whether an incident that this process scores is benign, and has not outgrown that."""
+        scope, found = self.scope(incident), self.get(incident)
+        return bool(scope and found and edges <= scope.max_edges and not found.is_outgrown)
+
+    def _complete(self, feedback: Feedback, record: Record) -> None:
+        known = self._benign.get(feedback.incident)
+        if known and known.offset == feedback.completes and not known.scope:
+            known.scope, known.nbytes = feedback.scope, known.nbytes + _cost(record)
+            known.until = known.until if feedback.until is UNSET else feedback.until
+            self._bytes += _cost(record)
 
     def _replace(self, feedback: Feedback, record: Record) -> None:
         self._remove(name := feedback.incident)
