@@ -1,9 +1,11 @@
 import os
 import shutil
 from contextlib import closing
+from typing import NamedTuple
 
 import pytest
 
+from stream.cli.main import main
 from tests.support.broker import Broker, NoBrokerError
 from tests.support.cluster import Kafka
 
@@ -56,3 +58,17 @@ def fast_kafka(bootstrap):
     """For what does not depend on the client."""
     with closing(Kafka(bootstrap, "confluent")) as kafka:
         yield kafka
+
+
+class Done(NamedTuple):
+    status: int
+    out: str
+    error: str
+
+
+@pytest.fixture
+def command(capsys, monkeypatch):
+    """Runs a command in this process, which keeps its own signals and log."""
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+    monkeypatch.setattr("stream.cli.main.start_logging", lambda _: None)
+    return lambda *arguments: Done(main([*map(str, arguments)]), *capsys.readouterr())
