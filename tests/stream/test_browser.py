@@ -106,7 +106,9 @@ def test_an_analyst_triages_an_incident_of_the_demo(page, demo):
     expect(page.locator("a.row").first).to_contain_text("Benign")
 
     page.get_by_role("link", name="Mutes").click()
-    expect(page.locator("tbody tr")).to_contain_text(re.compile(f"{node}.*ops.*inventory.*7 days"))
+    expect(page.locator(".folding tbody tr")).to_contain_text(
+        re.compile(f"{node}.*ops.*inventory.*7 days")
+    )
     page.get_by_role("button", name="Undo").click()
     page.locator("dialog").get_by_role("button", name="Undo").click()
     expect(page.get_by_text("No active mutes")).to_be_visible()

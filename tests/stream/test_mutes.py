@@ -10,6 +10,7 @@ import pytest
 from detectors import Pipeline
 from detectors.alerts.alert import Party
 from stream.errors import SettingsError
+from stream.ingest.mapping.pseudonyms import pseudonyms
 from stream.settings import Settings
 from stream.settings.sources import load
 from stream.triage.index import Index
@@ -131,6 +132,14 @@ def test_muted_incidents_spend_none_of_the_budget():
 )
 def test_the_settings_mute_nodes_and_ranges(given, is_covered):
     assert known_mute(Settings(mute="scanner, 10.9.0.0/16,2001:db8::/32"))(given) == is_covered
+
+
+def test_the_settings_mute_real_ids_behind_pseudonyms():
+    settings = Settings(mute="scanner,10.9.0.0/24", pseudonym_key="a key that is long enough")
+    hidden = pseudonyms(pl.Series(["scanner", "10.9.0.7", "10.9.1.7"]), settings.pseudonym_key)
+    assert [known_mute(settings)(alert(node=node)) for node in hidden] == [True, True, False]
+    with pytest.raises(SettingsError, match="may hold 131,072 addresses"):
+        known_mute(settings.model_copy(update={"mute": ("10.0.0.0/8",)}))
 
 
 @pytest.mark.parametrize(

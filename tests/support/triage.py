@@ -135,7 +135,7 @@ def worker(kafka, **given):
         closing(Endpoints(settings)) as endpoints,
         ThreadPoolExecutor() as pool,
     ):
-        job = pool.submit(Worker(settings, kafka.input, client, endpoints).run, stop)
+        job = pool.submit(Worker(settings, client, endpoints).run, stop)
         try:
             until(lambda: job.done() or not endpoints.unready)
             yield Site(endpoints)
