@@ -22,10 +22,6 @@ class Right(NamedTuple):
         return f"{self.operation} on the {self.kind} {self.name}"
 
 
-IDEMPOTENT_WRITE = Right("IdempotentWrite", "cluster", "kafka-cluster")
-"""Needed only by a producer that may write to no topic at all, or on Kafka before 2.8."""
-
-
 def on_topics(operation: str, topics: Iterable[str]) -> list[Right]:
     """One operation on each of some topics."""
     return [Right(operation, "topic", topic) for topic in topics]
@@ -45,10 +41,12 @@ def lacking(needed: Iterable[Right], kind: Kind, said: str) -> str:
     """
     needed = list(dict.fromkeys(needed))
     if kind == "cluster":  # so a producer is refused when it may write to none of its topics
-        return " and ".join(str(each) for each in needed if each.operation == "Write") or str(
-            IDEMPOTENT_WRITE
-        )
+        writes = [each for each in needed if each.operation == "Write"]
+        return " and ".join(map(str, writes)) or "a right on the cluster"
     suspects = [each for each in needed if each.kind == kind]
+    # A transaction both writes to topics and commits offsets, which counts as reading.
+    likely = "Read" if re.search("TxnOffsetCommit|commit offsets", said) else "Write"
+    suspects = [each for each in suspects if each.operation == likely] or suspects
     words = set(re.findall(r"[\w.-]*[\w-]", said))
     if named := [each for each in suspects if each.name in words]:
         return " and ".join(map(str, named))

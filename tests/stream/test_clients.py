@@ -1,19 +1,21 @@
 """One contract for both Kafka clients."""
 
 import time
-from contextlib import closing
+from contextlib import ExitStack, closing
+from functools import partial
 
 import pytest
-from confluent_kafka import ConsumerGroupTopicPartitions
 from confluent_kafka.admin import ConfigResource
 from kafka.partitioner.default import murmur2
 
 from stream.errors import ClusterError, FencedError, OutOfRangeError
+from stream.kafka.appends import read_notes
 from stream.kafka.client import Note, connect
 from stream.kafka.cluster import Cluster
 from stream.kafka.lanes import Lanes
 from stream.kafka.topics import Topic, read_back
 from tests.support.commands import until
+from tests.support.faults import CLIENTS
 
 
 @pytest.fixture
@@ -26,12 +28,6 @@ def send(client, topic, values, keys=None):
     with closing(client.producer(topic)) as producer:
         producer.send(topic, values, keys)
         producer.flush()
-
-
-def committed(kafka):
-    asked = kafka.admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions(kafka.name)])
-    found = asked[kafka.name].result().topic_partitions
-    return {(each.topic, each.partition): each.offset for each in found}
 
 
 def test_a_topic_is_made_only_on_request_and_both_clients_know_it_by_one_id(kafka, client):
@@ -88,7 +84,7 @@ def test_a_new_producer_fences_the_old_and_aborts_what_it_left_open(kafka, clien
         with pytest.raises(FencedError):
             old.commit(Note(topic, 0, b"late"), topic, {0: 9})
     assert list(read_back(client, topic, 0)) == [(0, b"kept"), (1, b"note")]
-    assert committed(kafka) == {(topic, 0): 7}
+    assert kafka.committed() == {(topic, 0): 7}
 
 
 def test_several_topics_are_read_and_committed_by_lane(kafka, client):
@@ -107,7 +103,7 @@ def test_several_topics_are_read_and_committed_by_lane(kafka, client):
         assert consumer.positions() == {0: 0, 1: 1, 2: 2}
     with closing(client.transactions(name, name, other)) as producer:
         producer.commit(Note(other, 0, b"note"), lanes.topics, {1: 1, 2: 2})
-    until(lambda: committed(kafka) == {(other, 0): 1, (kafka.input, 1): 2})
+    until(lambda: kafka.committed() == {(other, 0): 1, (kafka.input, 1): 2})
 
 
 def test_a_refused_record_is_an_error(kafka, client):
@@ -118,11 +114,47 @@ def test_a_refused_record_is_an_error(kafka, client):
 
 
 @pytest.mark.parametrize("codec", ["gzip", "snappy", "lz4", "zstd"])
-def test_compressed_records_are_read(kafka, client, codec):
-    kafka.client.create_topic(kafka.input, {"compression.type": codec})
-    until(lambda: kafka.client.partitions(kafka.input))
-    kafka.send([b"x" * 500] * 3)
-    assert [value for _, value in read_back(client, kafka.input, 0)] == [b"x" * 500] * 3
+def test_compressed_records_are_written_and_read(kafka, client, codec):
+    values = [b"x" * 500] * 30
+    kafka.client.create_topic(small := f"{kafka.input}-small", {"max.message.bytes": "2000"})
+    until(lambda: kafka.client.partitions(small))
+    for writer in CLIENTS:  # a batch this small passes only if it is compressed
+        properties = {"compression.type": codec, "linger.ms": "1000"}
+        with closing(connect(writer, Cluster(kafka.bootstrap, 30, properties))) as other:
+            send(other, small, values)
+    assert [value for _, value in read_back(client, small, 0)] == values * 2
+
+
+def test_without_transactions_a_new_owner_still_fences_the_old(kafka, client_name):
+    kafka.create()
+    Topic(journal := f"{kafka.name}.journal", None).ensure(kafka.client, 2)
+    topic, identity = kafka.input, f"{kafka.name}.1"
+
+    def commit(producer, value, offset):
+        producer.send(topic, [value])
+        return producer.commit(Note(journal, 1, value), topic, {0: offset})
+
+    with ExitStack() as stack:
+        cluster = Cluster(kafka.bootstrap, 30, journal=journal)
+        client = stack.enter_context(closing(connect(client_name, cluster)))
+        owner = partial(client.transactions, identity, kafka.name, topic, journal)
+        old = stack.enter_context(closing(owner()))
+        first = commit(old, b"old", 1)
+        new = stack.enter_context(closing(owner()))
+        with pytest.raises(FencedError):
+            commit(old, b"zombie", 9)
+        second = commit(new, b"new", 2)  # its first try lands behind the zombie's
+        client.trim(journal, {1: second})
+        with pytest.raises(FencedError):
+            commit(old, b"zombie", 9)
+        third = commit(new, b"newer", 3)
+        new.send(topic, [b"never committed"])
+        assert (first, second) == (1, 5)
+        assert list(read_notes(client, journal, 1, 0)) == [(second, b"new"), (third, b"newer")]
+        member = stack.enter_context(closing(client.join(kafka.name, journal, id)))
+        until(lambda: member.poll(0.1) and kafka.committed() == {(topic, 0): 3})
+    written = [value for _, value in read_back(kafka.client, topic, 0)]
+    assert written == [b"old", b"zombie", b"new", b"zombie", b"newer"]
 
 
 def test_a_lone_member_is_given_every_partition_however_soon_it_joins(kafka, client):

@@ -50,6 +50,8 @@ def jars():
 
 
 class Broker:
+    java_options = ()
+
     def __init__(self, folder, port=None, listeners=None, properties=None):
         """``listeners`` gives the protocol and port of each further one, by its name."""
         self.port = port or free_port()
@@ -63,6 +65,7 @@ class Broker:
             "-Xmx768m",
             "-XX:+UseSerialGC",
             "-Dlog4j2.level=WARN",
+            *self.java_options,
             "-cp",
             f"{jars()}/*",
         ]

@@ -9,6 +9,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 import polars as pl
+from confluent_kafka import ConsumerGroupTopicPartitions
 from confluent_kafka.admin import AdminClient
 
 from stream.kafka.client import connect
@@ -66,6 +67,12 @@ class Kafka:
     def scores(self):
         return pl.read_ndjson(b"\n".join(self.values("scores")))
 
+    def committed(self):
+        """The group's offsets, by topic and partition."""
+        asked = self.admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions(self.name)])
+        found = asked[self.name].result().topic_partitions
+        return {(each.topic, each.partition): each.offset for each in found}
+
     def checkpoints(self):
         """Those in the default state folder, oldest first."""
         folder = Path(os.environ["XDG_STATE_HOME"], "oddedge", self.name)
@@ -76,11 +83,15 @@ class Kafka:
         offsets = np.concatenate([each.offsets for each in self.polls(f"{self.name}.{suffix}")])
         return int((np.diff(offsets) > 2).sum())  # a commit's marker takes one offset
 
-    def audit(self, **settings):
+    def audit(self, *, repeats=False, **settings):
         """Check that each record is accounted for once, and that the results are those of an
         unbroken run in the same order. Gives the numbers of scores, rejections and alerts.
+
+        With ``repeats``, equal copies of a result count as one.
         """
         scores, rejected = self.scores(), self.output("rejected")
+        if repeats:
+            scores, rejected = scores.unique(), distinct(rejected)
         sent = [
             (records.partition, offset)
             for records in self.polls(self.input)
@@ -89,11 +100,13 @@ class Kafka:
         ]
         seen = scores.select(PLACE).rows() + [(r["partition"], r["offset"]) for r in rejected]
         assert sorted(seen) == sorted(sent)
-        return len(scores), len(rejected), self.require_unbroken(**settings)
+        return len(scores), len(rejected), self.require_unbroken(repeats=repeats, **settings)
 
-    def require_unbroken(self, **settings):
+    def require_unbroken(self, *, repeats=False, **settings):
         """With no settings, those of ``SKETCH`` are meant. Gives the number of alerts."""
         scores, alerts = self.scores(), self.output("alerts")
+        if repeats:
+            scores, alerts = scores.unique(maintain_order=True), distinct(map(gist, alerts))
         settings = settings or {"detector": "midas-f", "snapshot_events": 100}
         results = build_pipeline(Settings(**settings)).process(batch(scores))
         for name in RESULTS[3:]:
@@ -101,6 +114,10 @@ class Kafka:
         expected = json.loads(msgspec.json.encode(results.alerts))
         assert list(map(gist, alerts)) == list(map(gist, expected))
         return len(alerts)
+
+
+def distinct(results):
+    return list({json.dumps(each): each for each in results}.values())
 
 
 def gist(alert):

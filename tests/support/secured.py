@@ -17,6 +17,8 @@ _MODULES = "org.apache.kafka.common.security"
 class SecuredBroker(Broker):
     """Whoever gives no name, as on the plain listener, may do anything. ``at`` has addresses."""
 
+    java_options = ("-XX:TieredStopAtLevel=1",)  # it lives too briefly to gain from more compiling
+
     def __init__(self, folder):
         self.certificates = Certificates(folder)
         listeners = {name: (protocol, free_port()) for name, protocol in _PROTOCOLS.items()}
@@ -29,6 +31,7 @@ class SecuredBroker(Broker):
         bearer = f"{_MODULES}.oauthbearer.OAuthBearerLoginModule required"
         properties = {
             "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+            "group.min.session.timeout.ms": 100,  # a test may choose not to wait for a dead worker
             "super.users": "User:ANONYMOUS",
             "ssl.keystore.type": "PEM",
             "ssl.keystore.location": keystore,

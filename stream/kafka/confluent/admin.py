@@ -3,7 +3,7 @@
 import uuid
 from collections.abc import Callable, Collection, Iterator, Mapping
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, Literal
 
@@ -17,6 +17,7 @@ from confluent_kafka import (
 from confluent_kafka.admin import AdminClient, ConfigResource, OffsetSpec  # type: ignore[attr-defined]
 from confluent_kafka.cimpl import NewTopic
 
+from stream.errors import UnreachableError
 from stream.kafka.appends import Appends
 from stream.kafka.client import (
     FETCH_BYTES,
@@ -78,10 +79,9 @@ class ConfluentClient(Client):
                 return None
             if cluster.controller_id not in cluster.brokers:  # the embedded broker has no ids
                 return Description("", sorted(found.partitions))
-            asked = self._admin.describe_topics(TopicCollection([topic]), request_timeout=timeout_s)
-            if _failed_with(asked[topic], KafkaError.UNKNOWN_TOPIC_OR_PART):
-                return None
-            return Description(_spelled(asked[topic].result().topic_id), sorted(found.partitions))
+        if not (described := self._topic(topic)):
+            return None
+        return Description(_spelled(described.topic_id), sorted(found.partitions))
 
     def create_topic(
         self, topic: str, config: Mapping[str, str], partitions: int = 1, *, dry: bool = False
@@ -100,13 +100,8 @@ class ConfluentClient(Client):
             return {name: entry.value for name, entry in asked[resource].result().items()}
 
     def allowed(self, kind: Literal["topic", "group"], name: str) -> set[str] | None:
-        options = {"include_authorized_operations": True, "request_timeout": self.cluster.timeout_s}
-        with self._trying(f"describe the {kind} {name}", Right("Describe", kind, name)):
-            if kind == "topic":
-                asked = self._admin.describe_topics(TopicCollection([name]), **options)
-            else:
-                asked = self._admin.describe_consumer_groups([name], **options)
-            operations = asked[name].result().authorized_operations
+        found = self._topic(name) if kind == "topic" else self._group(name)
+        operations = found.authorized_operations if found else None
         return {each.name for each in operations} if operations else None
 
     def delete_topic(self, topic: str) -> None:
@@ -138,11 +133,7 @@ class ConfluentClient(Client):
                 answer.result()
 
     def members(self, group: str) -> int:
-        timeout_s = self.cluster.timeout_s
-        with self._trying(f"describe the group {group}", Right("Describe", "group", group)):
-            asked = self._admin.describe_consumer_groups([group], request_timeout=timeout_s)
-            unknown = _failed_with(asked[group], KafkaError.GROUP_ID_NOT_FOUND)
-            return 0 if unknown else len(asked[group].result().members)
+        return len(found.members) if (found := self._group(group)) else 0
 
     def join(self, group: str, topic: str, release: Callable[[set[int]], None]) -> Membership:
         return ConfluentMembership(self.cluster, group, topic, release, self.progress)
@@ -165,6 +156,32 @@ class ConfluentClient(Client):
 
     def close(self) -> None:
         del self._admin
+
+    def _topic(self, topic: str) -> Any:
+        with self._trying(f"describe the topic {topic}", Right("Describe", "topic", topic)):
+            (answer,) = self._admin.describe_topics(
+                TopicCollection([topic]),
+                include_authorized_operations=True,
+                request_timeout=self.cluster.timeout_s,
+            ).values()
+            return (
+                None if _failed_with(answer, KafkaError.UNKNOWN_TOPIC_OR_PART) else answer.result()
+            )
+
+    def _group(self, group: str) -> Any:
+        def ask(timeout_s: float) -> Any:
+            with self._trying(f"describe the group {group}", Right("Describe", "group", group)):
+                (answer,) = self._admin.describe_consumer_groups(
+                    [group], include_authorized_operations=True, request_timeout=timeout_s
+                ).values()
+                return (
+                    None if _failed_with(answer, KafkaError.GROUP_ID_NOT_FOUND) else answer.result()
+                )
+
+        # A new cluster makes its coordinator when first asked, and the library does not ask again.
+        with suppress(UnreachableError):
+            return ask(self.cluster.timeout_s / 5)
+        return ask(self.cluster.timeout_s)
 
     @contextmanager
     def _trying(self, action: str, right: Right) -> Iterator[None]:

@@ -153,7 +153,8 @@ class ConfluentMembership(Membership):
         self._consumer.close()
 
     def _report(self) -> None:
-        if offsets := [TopicPartition(*place, at) for place, at in self._progress.drain()]:
+        if self._progress and self._held is not None:
+            offsets = [TopicPartition(*place, at) for place, at in self._progress.drain()]
             self._consumer.commit(offsets=offsets, asynchronous=True)
 
     def _gain(self, _: object, partitions: list[TopicPartition]) -> None:

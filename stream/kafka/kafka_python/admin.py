@@ -1,5 +1,6 @@
 """The client: what it asks of the cluster itself, and what it makes."""
 
+import time
 from collections.abc import Callable, Collection, Mapping
 from contextlib import closing, suppress
 from functools import partial
@@ -40,6 +41,7 @@ from stream.kafka.lanes import Lanes
 from stream.kafka.rights import Right
 
 _PARTITION_FETCH_BYTES = 2**20
+_RETRY_S = 0.1
 _DESCRIBES_ANY_GROUP = 3, 9  # later requests say nothing of a group that does not exist yet
 
 
@@ -163,8 +165,19 @@ class KafkaPythonClient(Client):
         return found
 
     def _group(self, admin: Any, group: str) -> Any:
-        with trying(self.cluster, f"describe the group {group}", Right("Describe", "group", group)):
+        def ask() -> Any:
             found = admin.describe_groups([group])[group]
-            if found["error"] and errors.GroupIdNotFoundError.__name__ not in found["error"]:
-                raise errors.KafkaError(found["error"])
-        return found
+            if not found["error"] or errors.GroupIdNotFoundError.__name__ in found["error"]:
+                return found
+            if "Coordinator" in found["error"]:  # it is loading, or has moved
+                raise errors.CoordinatorNotAvailableError
+            raise errors.KafkaError(found["error"])
+
+        # A new cluster makes its coordinator when first asked, and the library does not ask again.
+        deadline = time.monotonic() + self.cluster.timeout_s
+        with trying(self.cluster, f"describe the group {group}", Right("Describe", "group", group)):
+            while time.monotonic() < deadline:
+                with suppress(errors.CoordinatorNotAvailableError):
+                    return ask()
+                time.sleep(_RETRY_S)
+            return ask()

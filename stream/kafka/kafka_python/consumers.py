@@ -120,14 +120,14 @@ class KafkaPythonMembership(Membership, ConsumerRebalanceListener):  # type: ign
 
     def poll(self, timeout_s: float) -> set[int] | None:
         with trying(self._cluster, f"keep this worker in the group {self._group}", *self._rights):
-            if offsets := self._unreported():
+            if self._joined and (offsets := self._unreported()):
                 self._consumer.commit_async(offsets)
             self._consumer.poll(timeout_s * 1000)
         return {each.partition for each in self._consumer.assignment()} if self._joined else None
 
     def close(self) -> None:
         with suppress(errors.KafkaError):
-            if offsets := self._unreported():
+            if self._joined and (offsets := self._unreported()):
                 self._consumer.commit(offsets, timeout_ms=2000)
         with suppress(errors.KafkaError):
             self._consumer.close(autocommit=False, timeout_ms=2000)
