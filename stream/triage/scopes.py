@@ -9,7 +9,6 @@ import msgspec
 import polars as pl
 
 from detectors.alerts.alert import Alert, Party, Shape, some
-from stream.errors import SettingsError
 from stream.ingest.mapping.pseudonyms import pseudonyms
 from stream.settings import Settings
 from stream.settings.console import network
@@ -19,7 +18,7 @@ from stream.triage.index import Incident, Step, quoted
 _ROOM_ENDED, _ROOM_OPEN, _LEAST_EDGES = 2, 6, 20
 _FORMING_EDGES = 8
 _FANS = {"fan_out": "src", "fan_in": "dst"}
-_MOST_NODES, _NODES_SHOWN, _MOST_HIDDEN = 200, 5, 2**17
+_MOST_NODES, _NODES_SHOWN = 200, 5
 
 
 class Scope(msgspec.Struct, kw_only=True, frozen=True, forbid_unknown_fields=True):
@@ -116,16 +115,8 @@ class Known:
 
 def known_mute(settings: Settings) -> Callable[[Alert], bool]:
     """The mute of the ``--mute`` setting, for a pipeline or for a slot's graphs."""
-    if not (key := settings.pseudonym_key):
-        return Known(settings.mute).covers
-    # No range holds a pseudonym, so each of its addresses is hidden as the events' ids are.
-    ranges = list(filter(None, map(network, settings.mute)))
-    if sum(each.num_addresses for each in ranges) > _MOST_HIDDEN:
-        raise SettingsError(
-            f"with --pseudonym-key, the ranges of --mute may hold {_MOST_HIDDEN:,} addresses in all"
-        )
-    ids = [*settings.mute, *(str(address) for each in ranges for address in each)]
-    return Known(pseudonyms(pl.Series(ids, dtype=pl.String), key)).covers
+    entries, key = pl.Series(settings.mute, dtype=pl.String), settings.pseudonym_key
+    return Known(pseudonyms(entries, key) if key else entries).covers
 
 
 def _main(alert: Alert) -> list[Party]:

@@ -135,17 +135,16 @@ def test_the_settings_mute_nodes_and_ranges(given, is_covered):
 
 
 def test_the_settings_mute_real_ids_behind_pseudonyms():
-    settings = Settings(mute="scanner,10.9.0.0/24", pseudonym_key="a key that is long enough")
+    settings = Settings(mute="scanner,10.9.0.7", pseudonym_key="a key that is long enough")
     hidden = pseudonyms(pl.Series(["scanner", "10.9.0.7", "10.9.1.7"]), settings.pseudonym_key)
     assert [known_mute(settings)(alert(node=node)) for node in hidden] == [True, True, False]
-    with pytest.raises(SettingsError, match="may hold 131,072 addresses"):
-        known_mute(settings.model_copy(update={"mute": ("10.0.0.0/8",)}))
 
 
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
         ({"mute": "10.0.0.0/33"}, "expected a range such as"),
+        ({"mute": "10.0.0.0/24", "pseudonym_key": "x" * 16}, "cannot name a range"),
         ({"mute_for": "soon"}, "expected a number and its unit"),
         ({"token": "short"}, "is wrong: expected 16 or more"),
         ({"webhook": "file:///alerts"}, "expected an http or https URL"),
