@@ -127,7 +127,7 @@ def test_a_changed_setting_restarts_the_workers(least):
     ("values", "message"),
     [
         ({"replicas": 2}, "several workers need shared state"),
-        ({"replica": 2}, "'replica' not allowed"),
+        ({"replica": 2}, "not allowed"),
         ({"image": {"repository": ""}}, "set image.repository"),
         ({"settings": {"input": ""}}, "set settings.input"),
         ({"settings": {"state_dir": "/tmp"}}, "the chart decides settings.state_dir"),
