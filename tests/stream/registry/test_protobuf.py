@@ -125,6 +125,12 @@ def test_an_import_cannot_name_a_file_of_this_machine(registry, reader):
         reader.decode([header(number)], {})
 
 
+def test_with_no_temporary_folder_the_records_wait(registry, reader, monkeypatch, tmp_path):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "gone"))
+    with pytest.raises(RegistryError, match="cannot run in the temporary folder"):
+        reader.decode([header(registry.add(HOST, "PROTOBUF"))], {})
+
+
 @given(st.lists(st.tuples(st.integers(0, 90), st.integers(0, 3), st.binary(max_size=6))))
 def test_damage_costs_only_the_damaged_records(decoder, classes, cuts):
     sound = b"\0" + classes["Payment"](**FULL).SerializeToString()

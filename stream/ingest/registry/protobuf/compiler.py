@@ -31,7 +31,10 @@ _STAND_IN = "option no_standard_descriptor_accessor"
 
 def compiled(schema: Schema) -> dict[tuple[int, ...], Descriptor]:
     """Each message that the text declares, by its indexes. Raises ValueError."""
-    files, pool = _protoc(schema), DescriptorPool()
+    try:
+        files, pool = _protoc(schema), DescriptorPool()
+    except OSError as error:
+        raise ValueError(f"protoc cannot run in the temporary folder: {error}") from None
     for file in files:  # the schema itself is the last
         declared = list(_declared(file.message_type, (), file.package))
         for _, name, message in declared:
