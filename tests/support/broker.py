@@ -1,5 +1,6 @@
 """One Apache Kafka node on loopback. Run as a module, it serves 127.0.0.1:9092 until Ctrl-C."""
 
+import fcntl
 import hashlib
 import os
 import shutil
@@ -35,7 +36,11 @@ def jars():
     folder = CACHE / f"kafka-{hashlib.sha256(POM.read_bytes()).hexdigest()[:12]}"
     if not shutil.which("java"):
         raise NoBrokerError("Apache Kafka needs Java 17 or later, and there is no `java`")
-    if not folder.exists():
+    CACHE.mkdir(exist_ok=True)
+    with (CACHE / "kafka.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # several test processes come here at once
+        if folder.exists():
+            return folder
         if not shutil.which("mvn"):
             raise NoBrokerError("Kafka's jars are fetched by Maven, and there is no `mvn`")
         draft = folder.with_suffix(".partial")
