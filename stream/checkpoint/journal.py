@@ -40,7 +40,8 @@ class Entry(msgspec.Struct, kw_only=True, frozen=True, omit_defaults=True):
     resume
         Where a partition's rejections began, if it has given no event since.
     start
-        Where partitions went back to, because mended settings could read their rejections.
+        Where partitions began, if not at the last entry's offsets: mended settings went back to
+        their rejections, or their first records came before their topic had a mapping.
     """
 
     number: int

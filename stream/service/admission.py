@@ -87,14 +87,17 @@ def _require_mended(settings: Settings, client: Client, binding: Binding, last: 
     for topic, old in last.mappings.items():
         if not (changed := difference(binding.mappings[topic], ours[topic])):
             continue
-        places = ((*lanes.place(lane), at) for lane, at in (last.offsets | last.resume).items())
-        start = {partition: at for name, partition, at in places if name == topic}
+        starts = (
+            {lanes.place(lane)[1]: at for lane, at in own.items() if lanes.place(lane)[0] == topic}
+            for own in (last.offsets, last.resume)
+        )
         try:
             new = renewed({topic: old}, settings)[topic]
         except InputError:
             new = None
         if not new or (
-            new.essentials != old.essentials and not mends(settings, client, topic, start, old, new)
+            new.essentials != old.essentials
+            and not any(mends(settings, client, topic, at, old, new) for at in starts if at)
         ):
             raise SettingsError(
                 f"the state of {settings.name} was learned with {changed}, which does not read the "

@@ -100,7 +100,7 @@ class Guard:
         stretch.since = time.monotonic() if len(clear) else min(stretch.since, time.monotonic())
         given = stretch.give(begins)
         if len(over):
-            self.halted[lane] = stretch.first, stretch.strays[:_LIMIT]
+            self.halted[lane] = stretch.first, [s for s in stretch.strays if s.reason][:_LIMIT]
             del self._stretches[lane]
         return given
 

@@ -20,6 +20,7 @@ from threading import Event
 from detectors.alerts.alert import Mute, Profile
 from stream.checkpoint.journal import Entry, Order, Place, pack
 from stream.errors import ClusterError, InputError, StateError
+from stream.ingest.mapping.fields import Fields
 from stream.kafka.client import Offsets
 from stream.runtime.graphs import Graphs, tick_s
 from stream.runtime.setup import limits
@@ -34,7 +35,7 @@ _COMMIT_LIVE_S, _COMMIT_BEHIND_S = 0.2, 1.0
 _COMMIT_RECORDS = 2 * STEP_EDGES  # keeps an entry's order well under Kafka's record size
 _STEP_S, _LEAST_STEP_EDGES = 0.5, 1000
 _TOTAL_EVERY_S, _REPORT_EVERY_S, _ROUTER_GRACE_S = 1, 30, 30
-_RETRIED_RECORDS = 100
+_GATHER_S, _RETRIED_RECORDS = 0.008, 100
 
 
 class Owner:
@@ -71,6 +72,7 @@ class Owner:
     def run(self) -> None:
         """Work, and on being stopped leave a checkpoint at the committed offsets."""
         service, slot = self._service, self._slot
+        service.require_current()
         with ExitStack() as stack:
             stack.callback(self._metrics.forget, slot)
             if not slot:
@@ -164,13 +166,11 @@ class Owner:
         """Go on from the last commit, or from earlier rejections that can now be read."""
         service, slot, entry = self._service, self._slot, self._place.entry
         mappings = renewed(entry.mappings, self._settings)
-        self._rewound: Offsets = {}
-        for lane, at in entry.resume.items():
-            end = {lane: min(at + _RETRIED_RECORDS, entry.offsets[lane])}
-            with service.reader(slot, entry.offsets | {lane: at}, mappings, end=end) as trial:
-                while not (trial.done or lane in self._rewound or self.stop.is_set()):
-                    self._rewound |= {} if trial.read().events is None else {lane: at}
-                    self.unready = trial.trouble or self.unready
+        self._rewound = {
+            lane: at
+            for lane, at in entry.resume.items()
+            if self._can_now_read(lane, entry, mappings)
+        }
         start = entry.offsets | self._rewound
         start |= {lane: at for lane, at in kept_from.items() if at > start.get(lane, 0)}
         self._reader = stack.enter_context(service.reader(slot, start, mappings, live=True))
@@ -181,6 +181,18 @@ class Owner:
                 "Going back to offset %d of partition %d of %s, whose rejections can now be read",
                 *(at, partition, topic),
             )
+
+    def _can_now_read(self, lane: int, entry: Entry, mappings: dict[str, Fields]) -> bool:
+        """Whether an event comes early among a lane's latest rejections."""
+        start, end = entry.offsets | {lane: entry.resume[lane]}, {lane: entry.offsets[lane]}
+        rejected = 0
+        with self._service.reader(self._slot, start, mappings, end=end) as trial:
+            while not (trial.done or rejected > _RETRIED_RECORDS or self.stop.is_set()):
+                if (intake := trial.read()).events is not None:
+                    return True
+                rejected += sum(bool(stray.reason) for stray in intake.strays)
+                self.unready = trial.trouble or self.unready
+        return False
 
     def _serve(self) -> None:
         self._checkpoint_if_due()  # after a replay, so that a crash loop does not lengthen it
@@ -193,8 +205,10 @@ class Owner:
             self.heard_at = time.monotonic()
             wait_s = self._committed_at + _COMMIT_LIVE_S - self.heard_at
             wait_s = wait_s if self._open_records and wait_s > 0 else POLL_S
-            self._take(self._reader.read(wait_s, self._step_edges))
+            self._take(intake := self._reader.read(wait_s, self._step_edges))
             self._commit_if_due()
+            if len(intake.order) < _LEAST_STEP_EDGES:  # a step costs a millisecond, however small
+                time.sleep(max(self.heard_at + _GATHER_S - time.monotonic(), 0))
             if self._reader.done:
                 self._commit()
                 if self._reader.halted or self.stop.wait(POLL_S):
@@ -225,7 +239,7 @@ class Owner:
         self._step_edges = min(max(fits, _LEAST_STEP_EDGES), STEP_EDGES)
 
     def _commit_if_due(self) -> None:
-        now, behind = time.monotonic(), self._reader.lag(self._reader.offsets) > 0
+        now, behind = time.monotonic(), self._reader.is_behind(self._reader.offsets)
         is_full = (
             self._open_records >= _COMMIT_RECORDS
             or self._open_bytes >= self._service.buffer_bytes(self._slot) // 8
@@ -253,7 +267,7 @@ class Owner:
                 idle=idle,
                 mappings=self._reader.mappings,
                 resume=dict(self._reader.resume),
-                start=self._rewound,
+                start=self._rewound | self._reader.unmapped(before.offsets | self._rewound),
             )
             self._service.unsure[self._slot] = entry, self._sinks.tally
             offset = self._sinks.commit(self._journal.note(entry), self._reader.lanes, offsets)
@@ -268,7 +282,7 @@ class Owner:
         """Just after a start, a slot's own topic may be empty only because slot 0 is not up yet."""
         is_new = time.monotonic() - self._started_at < _ROUTER_GRACE_S
         waits = self._slot and is_new and not (self._settings.until_end and self.stop.is_set())
-        return not waits and not self._reader.lag(offsets)
+        return not waits and not self._reader.is_behind(offsets)
 
     def _checkpoint_if_due(self) -> None:
         every_s = min(self._settings.checkpoint_s, tick_s(self._limits))

@@ -127,6 +127,22 @@ class Reader:
         """How many offsets lie between some and the last known end."""
         return sum(max(end - offsets.get(each, 0), 0) for each, end in self._end.items())
 
+    def is_behind(self, offsets: Offsets) -> bool:
+        """Whether there are records after some offsets that can be read now."""
+        return (
+            not self._outage
+            and self.lag(offsets | {each: self._end[each] for each in self._halts}) > 0
+        )
+
+    def unmapped(self, since: Offsets) -> Offsets:
+        """Where a replay from some offsets must begin, so as not to map what went unmapped here."""
+        now, mapped = self.offsets, self._source.mappings
+        return {
+            lane: min(at, now[lane])
+            for lane, at in self._source.unmapped.items()
+            if at > since.get(lane, 0) and self.lanes.place(lane)[0] in mapped
+        }
+
     def read(self, timeout_s: float = POLL_S, most: int = STEP_EDGES) -> Intake:
         """Give up to about ``most`` edges whose turn has come, polling first if there are none."""
         if not self._has_more:

@@ -51,7 +51,7 @@ def try_mapping(settings: Settings, client: Client, topic: str) -> str:
         )
     skipped = len(values) - len(records) - len(rejected)
     counts = f"{len(records):,} are events, {len(rejected):,} rejected and {skipped:,} skipped"
-    return f"{fields.told(topic)}. Of {len(values):,} records, {counts}"
+    return f"read {fields.told(topic)}. Of {len(values):,} records, {counts}"
 
 
 def mends(

@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
 
-from stream.checkpoint.binding import Binding
+from stream.checkpoint.binding import Binding, current
 from stream.checkpoint.journal import Entry, Journal, Place
 from stream.checkpoint.keeper import Keeper
 from stream.checkpoint.store import Store
+from stream.errors import StateError
 from stream.ingest.mapping.fields import Fields
 from stream.kafka.client import Client, Offsets
 from stream.kafka.topics import OwnTopics
@@ -33,6 +34,15 @@ class Service:
     binding: Binding
     metrics: Metrics
     unsure: dict[int, tuple[Entry, Tally]] = field(default_factory=dict)
+
+    def require_current(self) -> None:
+        """Stop if the state or its mapping has been replaced since this worker started."""
+        found, ours = current(self.client, self.settings), self.binding
+        if not found or (found.id, found.mappings) != (ours.id, ours.mappings):
+            raise StateError(
+                f"the state of {self.settings.name} has been reset, rebuilt or given another "
+                "mapping meanwhile. Start this worker again, with the present settings"
+            )
 
     def journal(self, slot: int) -> Journal:
         """A slot's journal."""

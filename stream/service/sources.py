@@ -17,7 +17,7 @@ from stream.ingest.mapping.events import check, events, time_field
 from stream.ingest.mapping.fields import Fields
 from stream.ingest.records.table import ROW
 from stream.ingest.registry import decoder
-from stream.kafka.client import Records
+from stream.kafka.client import Offsets, Records
 from stream.kafka.lanes import Lanes
 from stream.kafka.topics import OwnTopics
 from stream.settings import Settings
@@ -46,6 +46,8 @@ class Events:
     ----------
     mappings
         Those that have given an event.
+    unmapped
+        How far each lane was read before its topic had one, and so gave no event.
     """
 
     def __init__(
@@ -55,6 +57,7 @@ class Events:
         self.mappings = dict(mappings)
         self._settings, self._replay, self._history_end = settings, replay, binding.history_end
         self._decoder = decoder(settings)
+        self.unmapped: Offsets = {}
         self._warned: set[str] = set()
 
     def decode(self, records: Records) -> tuple[pl.DataFrame, list[Stray]]:
@@ -72,6 +75,8 @@ class Events:
         else:
             found = table.records.clear()
             reasons = dict.fromkeys(table.records[ROW], _UNMAPPED) | dict(table.rejected)
+        if topic not in self.mappings:
+            self.unmapped[lane] = int(offsets[-1]) + 1
         rows = found[ROW].to_numpy()
         strays = [
             Stray(lane, int(offsets[row]), reasons.get(row), records.values[row] or b"")
@@ -135,6 +140,7 @@ class Blocks:
     def __init__(self, settings: Settings) -> None:
         self.lanes = Lanes.of(OwnTopics.of(settings).graphs.name)
         self.mappings: dict[str, Fields] = {}
+        self.unmapped: Offsets = {}
 
     def decode(self, records: Records) -> tuple[pl.DataFrame, list[Stray]]:
         """The events of all the blocks, each with its block's offset in ``read_at``."""

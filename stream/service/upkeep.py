@@ -123,6 +123,12 @@ def rebuild(settings: Settings, client: Client) -> None:
             keeper.require_known_format()
     store = service.store
     service = _service(settings, client, new := old.revised(settings, store))
+    keys = (each.settings["pseudonym_key"] for each in (old, new))
+    if old.slots > 1 and (old.mappings != new.mappings or len(set(keys)) > 1):
+        raise SettingsError(
+            f"{name} has several graphs, which are rebuilt from events that are already mapped. So "
+            "another mapping or pseudonym key needs `oddedge state reset`, or a new --name"
+        )
     for topic in outputs(settings):
         topic.ensure(client)
     try:
@@ -143,7 +149,8 @@ def _rebuild_slot(service: Service, slot: int) -> int:
     place = service.journal(slot).last() or service.start(slot)
     graphs, mappings = Graphs(settings, limits(settings)), {}
     if not service.routes(slot):
-        start, end = service.binding.start_of(slot), place.entry.offsets
+        # If the latest rejections can now be read, the next run goes back to them.
+        start, end = service.binding.start_of(slot), place.entry.offsets | place.entry.resume
         with service.reader(slot, start, {}, end=end) as reader:
             reason = None
             while not reader.done:

@@ -12,7 +12,6 @@ import numpy as np
 
 from detectors.alerts.alert import Profile
 from detectors.graph.batch import EdgeBatch
-from stream.checkpoint import binding as bindings
 from stream.checkpoint.store import Store
 from stream.console.api import Console
 from stream.errors import ClusterError, FencedError, StateError, UnreachableError
@@ -193,12 +192,7 @@ class Worker:
         binding = self._service.binding
         while not stop.wait(_RETRY_S):
             with suppress(ClusterError):
-                current = bindings.current(self._client, self._settings)
-                if not current or current.id != binding.id:
-                    raise StateError(
-                        f"the state of {self._settings.name} has been reset or rebuilt meanwhile. "
-                        "Start this worker again"
-                    )
+                self._service.require_current()
                 binding.require_stream(self._client, self._settings)
                 for each in outputs(self._settings):
                     each.ensure(self._client)

@@ -1,6 +1,7 @@
 """Topics as users have them, on Apache Kafka: mappings, several inputs, and halting."""
 
 import json
+import time
 from contextlib import closing
 
 import polars as pl
@@ -166,6 +167,28 @@ def test_a_schema_change_halts_its_partition_until_the_settings_are_mended(fast_
     assert work(kafka, src="who", client=client_name) == [500, 0, 0]
     assert kafka.scores().select(RESULTS[:3]).equals(edges)
     kafka.require_unbroken()
+
+
+def test_a_replay_does_not_map_the_records_that_came_before_the_mapping(kafka):
+    edges = traffic(1000, 0).drop("id")
+    with working(kafka, time="ts") as worker:
+        kafka.send([b'{"src": "%s", "dst": "x"}' % edges["src"][0].encode()] * 3)
+        time.sleep(0.5)  # so that they come in a poll of their own, and are still held
+        kafka.send(json_records(edges[:500].rename({"time": "ts"})))
+        worker.wait_for(503)
+    lose_checkpoints(kafka)
+    kafka.send(json_records(edges[500:].rename({"time": "ts"})))
+    work(kafka, time="ts")
+    kafka.audit()
+
+
+def test_a_halted_worker_still_erases_what_is_old(kafka):
+    kafka.send([EVENT] * 10)
+    with working(kafka, detector="oddgraph", max_age="2s", where="time") as worker:
+        worker.wait_for(10)
+        kafka.send([b'{"src": "skipped"}'] * 150 + [b"garbage"] * 150)
+        worker.until(lambda: worker.metric("held_partitions"))
+        worker.until(lambda: worker.metric("nodes") == 0)
 
 
 def test_real_garbage_is_stepped_over_as_the_message_says(kafka):
