@@ -22,14 +22,18 @@ class Limits:
         Nodes, pairs and quoted edges are erased by the time that they have been idle this long.
     incidents_per_day
         About how many may open in a day of event time. Overwhelming ones always do.
+    learning_share
+        Up to 1. Below it, the default detector spreads its early training over more edges.
     """
 
     memory_bytes: int = 2 * 10**9
     max_age_s: float | None = None
     incidents_per_day: float = 10.0
+    learning_share: float = 1.0
 
     def __post_init__(self) -> None:
         floors = {"memory_bytes": LEAST_MEMORY_BYTES, "max_age_s": 1, "incidents_per_day": 1e-6}
+        floors["learning_share"] = 1e-6
         for name, least in floors.items():
             if (value := getattr(self, name)) is not None and not least <= value < math.inf:
                 raise InvalidOptionError(f"{name} must be at least {least}, but is {value}")

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -29,6 +30,16 @@ class Results:
     p_value: Doubles
     flagged: Flags
     alerts: list[Alert]
+
+    @classmethod
+    def joined(cls, parts: list[Self]) -> Self:
+        """Those of several batches, as of one."""
+        return cls(
+            np.concatenate([np.empty(0), *(each.score for each in parts)]),
+            np.concatenate([np.empty(0), *(each.p_value for each in parts)]),
+            np.concatenate([np.empty(0, np.bool_), *(each.flagged for each in parts)]),
+            [alert for each in parts for alert in each.alerts],
+        )
 
 
 class Pipeline(Stateful):
@@ -119,29 +130,17 @@ class Pipeline(Stateful):
 
         With ``backfill``, incidents that open here are marked as found in a history.
         """
-        score, p_value = np.empty(len(batch)), np.empty(len(batch))
-        flagged = np.zeros(len(batch), np.bool_)
-        alerts: list[Alert] = []
-        elapsed = self._clock.advance(batch.time)
+        elapsed, parts = self._clock.advance(batch.time), []
         if len(batch):  # its clock may not show the idle time, as when it is from a history
             self._idle_us, self._erased_us = 0, min(self._erased_us, int(elapsed[0]))
         for rows, closes in self._runs(batch.time, elapsed):
-            edges = batch[rows]
-            score[rows] = self._detector.score_and_learn(edges)
-            p_value[rows] = self._calibrator.p_values(score[rows])
-            warm = self._calibrator.warmup == 1
-            trusted_p = p_value[rows] if warm else np.ones(len(edges))
-            caused, continuing, leading = self._incidents.track(
-                edges, elapsed[rows], score[rows], trusted_p, backfill=backfill
-            )
-            flagged[rows] = (trusted_p < FLAG_P) | continuing | leading
-            self._calibrator.add(edges, score[rows], continuing)
-            alerts += caused
+            parts.append(self._take(batch[rows], elapsed[rows], backfill))
             if closes:
                 self._calibrator.close_block(trusted=self._detector.status().warmup == 1)
                 self._incidents.fit()
-            self._erase_if_due(int(elapsed[rows.stop - 1]))
-        return Results(score, p_value, flagged, alerts)
+            if self.limits.max_age_s:
+                self._erase_if_due(int(elapsed[rows.stop - 1]))
+        return parts[0] if len(parts) == 1 else Results.joined(parts)
 
     def pass_time(self, seconds: float) -> None:
         """Hear that time has passed with no input, so that old entries are erased all the same."""
@@ -166,6 +165,16 @@ class Pipeline(Stateful):
             late=self._clock.late,
         )
 
+    def _take(self, edges: EdgeBatch, elapsed_us: Ints, backfill: bool) -> Results:
+        score = self._detector.score_and_learn(edges)
+        p_value = self._calibrator.p_values(score)
+        trusted_p = p_value if self._calibrator.warmup == 1 else np.ones(len(score))
+        alerts, continuing, leading = self._incidents.track(
+            edges, elapsed_us, score, trusted_p, backfill=backfill
+        )
+        self._calibrator.add(edges, score, continuing)
+        return Results(score, p_value, (trusted_p < FLAG_P) | continuing | leading, alerts)
+
     @property
     def _erasure_us(self) -> float:
         """When entries are next erased."""
@@ -175,7 +184,7 @@ class Pipeline(Stateful):
         """Cut where a block closes, and after the edge that makes an erasure due."""
         for rows, closes in self._blocks.split(time):
             start = rows.start
-            while elapsed_us[rows.stop - 1] >= self._erasure_us:
+            while self.limits.max_age_s and elapsed_us[rows.stop - 1] >= self._erasure_us:
                 stop = start + 1 + int(elapsed_us[start:].searchsorted(int(self._erasure_us) + 1))
                 if stop >= rows.stop:
                     break

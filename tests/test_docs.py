@@ -10,7 +10,7 @@ from prometheus_client import CollectorRegistry
 import detectors
 from stream.cli.main import build_parser
 from stream.serve.metrics import Metrics
-from stream.settings import SECRETS, Settings, flag
+from stream.settings import SECRETS, Settings
 from stream.settings.sources import load
 from tests.support.examples import PAGES, ROOT, Reader, blocks, commands
 from tests.support.tools import pod_settings, render
@@ -79,7 +79,6 @@ def test_each_flag_that_the_text_names_exists():
     known = {
         each for sub in (parser, *menu.choices.values()) for each in sub._option_string_actions
     }
-    known |= set(map(flag, SECRETS))  # the text may name one that only a file or variable gives
     for page in PAGES:
         for code in re.findall(r"`((?:--|oddedge )[^`]*)`", prose(page)):
             assert set(re.findall(r"--\w[\w-]*", code)) <= known, (page.name, code)

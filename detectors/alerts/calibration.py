@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
-from detectors.compiled import Doubles, Flags, Keys, kernel, pair_key
+from detectors.compiled import Doubles, Flags, Ints, Keys, inlined, kernel, numbered, pair_key
 from detectors.graph.batch import EdgeBatch
 from detectors.graph.rows import Rows
 from detectors.state import Stateful
@@ -16,7 +17,7 @@ _SMALLEST_P = 1e-12
 _WINDOW = 65_536
 _WARMUP_SCORES, _MOST_EDGES_PER_SCORE = 2000, 4
 _CONTINUING_KEPT = 16
-_KNOTS = 96
+_STEPS = np.linspace(0, 1, 96)  # one for each knot
 _TAIL_RANK = 8
 _REFIT_SHARE = 1 / 32
 
@@ -59,7 +60,9 @@ class Calibrator(Stateful):
     def __init__(self, tail: Sequence[tuple[float, float]] = ()) -> None:
         self._prior_knots, prior_p = np.array(tail, np.float64).reshape(-1, 2).T.copy()
         self._prior_log_p = np.log(prior_p)
-        self._block = Rows(pair=(np.uint64, ()), score=(np.float64, ()), continuing=(np.bool_, ()))
+        self._block = Rows(
+            ends=(np.uint64, (2,)), score=(np.float64, ()), continuing=(np.bool_, ())
+        )
         self._reference = np.zeros(0)
         self._trusted = 0
         self._unfitted = self._continuing = 0
@@ -74,36 +77,36 @@ class Calibrator(Stateful):
 
     def p_values(self, scores: Doubles) -> Doubles:
         """Calibrate scores against the closed blocks."""
-        measured = _interpolate(self._knots, self._log_p, self._tail_scale, scores)
-        return np.minimum(measured, _interpolate(self._prior_knots, self._prior_log_p, 1.0, scores))
+        measured = self._knots, self._log_p, self._tail_scale
+        return _p_values(measured, (self._prior_knots, self._prior_log_p, 1.0), scores)
 
     def add(self, batch: EdgeBatch, scores: Doubles, continuing: Flags) -> None:
         """Add scores to the open block, with whether each continues an attack."""
-        pairs = _pair_keys(batch.src_key, batch.dst_key)
-        self._block.append(pair=pairs, score=scores, continuing=continuing)
+        self._block.append(ends=batch.ends, score=scores, continuing=continuing)
 
     def close_block(self, *, trusted: bool) -> None:
         """Move the open block into the reference. It counts towards warm-up if ``trusted``."""
-        _, last = np.unique(self._block["pair"][::-1], return_index=True)
-        rows = np.sort(self._block.size - 1 - last)
-        continuing = self._block["continuing"][rows]
-        turns = self._continuing + np.cumsum(continuing)
-        fresh = self._block["score"][rows[~continuing | (turns % _CONTINUING_KEPT == 0)]]
-        self._continuing = int(turns[-1])
+        block = self._block
+        index = np.full(2 << block.size.bit_length(), -1, np.int32)
+        rows, self._continuing = _chosen(
+            block["ends"], block["continuing"], self._continuing, index
+        )
+        fresh = block["score"][rows]
         # Where a few pairs make all the traffic, waiting for more scores would teach little.
         self._trusted += trusted * max(len(fresh), self._block.size // _MOST_EDGES_PER_SCORE)
         self._block.truncate(0)
         kept = min(len(self._reference) + (len(fresh) + 1) // 2, _WINDOW)
         self._reference = np.concatenate([self._reference, fresh])[-kept:]
         self._unfitted += len(fresh)
-        if self._unfitted >= _REFIT_SHARE * kept:
+        # Sorting a full reference after every large block would cost more than it tells.
+        if self._unfitted >= max(_REFIT_SHARE * kept, 2.5 * len(fresh) * (kept == _WINDOW)):
             self._fit()
 
     def _fit(self) -> None:
         self._unfitted = 0
         ordered = np.sort(self._reference)
         count = len(ordered)
-        ranks = np.geomspace(count, min(_TAIL_RANK, count), _KNOTS).round().astype(np.int64)
+        ranks = np.rint(count * (min(_TAIL_RANK, count) / count) ** _STEPS).astype(np.int64)
         self._knots = np.unique(ordered[count - ranks])
         self._log_p = np.log((count - ordered.searchsorted(self._knots)) / count)
         # The tail's scale is the mean excess over the 99th percentile. Where the top scores
@@ -113,26 +116,45 @@ class Calibrator(Stateful):
 
 
 @kernel
-def _pair_keys(src: Keys, dst: Keys) -> Keys:
-    keys = np.empty(len(src), np.uint64)
-    for i in range(len(src)):
-        keys[i] = pair_key(src[i], dst[i])
-    return keys
+def _chosen(ends: Keys, continuing: Flags, turn: int, index: NDArray[np.int32]) -> tuple[Ints, int]:
+    """Each pair's last row, less most of those that continue an attack, which take turns."""
+    pairs, rows, count = np.empty(len(ends), np.int64), np.empty(len(ends), np.int64), 0
+    for i in range(len(ends) - 1, -1, -1):
+        pair = np.int64(pair_key(ends[i, 0], ends[i, 1]))
+        rows[len(ends) - 1 - count] = i
+        count += numbered(index, pairs, count, pair) == count
+    kept = 0
+    for at in range(len(ends) - count, len(ends)):
+        i = rows[kept] = rows[at]
+        turn += continuing[i]
+        kept += not continuing[i] or turn % _CONTINUING_KEPT == 0
+    return rows[:kept], turn
+
+
+_Curve = tuple[Doubles, Doubles, float]
+
+
+@inlined
+def _log_p(curve: _Curve, score: float) -> float:
+    knots, log_p, tail_scale = curve
+    if not len(knots) or score <= knots[0]:
+        return 0.0
+    at, width = 0, len(knots)
+    while width > 1:
+        half = width // 2
+        at += half * (knots[np.uint64(at + half)] <= score)
+        width -= half
+    slope = -1 / tail_scale
+    if at + 1 < len(knots):
+        slope = (log_p[at + 1] - log_p[at]) / (knots[at + 1] - knots[at])
+    return float(log_p[at] + slope * (score - knots[at]))
 
 
 @kernel
-def _interpolate(knots: Doubles, log_p: Doubles, tail_scale: float, scores: Doubles) -> Doubles:
-    p_values = np.ones(len(scores))
-    for i, score in enumerate(scores):
-        if not len(knots) or score <= knots[0]:
-            continue
-        at, width = 0, len(knots)
-        while width > 1:
-            half = width // 2
-            at += half * (knots[at + half] <= score)
-            width -= half
-        slope = -1 / tail_scale
-        if at + 1 < len(knots):
-            slope = (log_p[at + 1] - log_p[at]) / (knots[at + 1] - knots[at])
-        p_values[i] = max(np.exp(log_p[at] + slope * (score - knots[at])), _SMALLEST_P)
+def _p_values(measured: _Curve, prior: _Curve, scores: Doubles) -> Doubles:
+    p_values = np.empty(len(scores))
+    for i in range(len(scores)):
+        p_values[i] = min(_log_p(measured, scores[i]), _log_p(prior, scores[i]))
+    for i in range(len(scores)):
+        p_values[i] = max(np.exp(p_values[i]), _SMALLEST_P)
     return p_values

@@ -74,8 +74,8 @@ class _Member(msgspec.Struct, kw_only=True):
 
 
 def _each(signals: Records) -> Iterator[dict[str, Any]]:
-    names = signals.dtype.names or ()
-    return (dict(zip(names, row, strict=True)) for row in signals.tolist())
+    for row in signals.tolist() if len(signals) else ():
+        yield dict(zip(signals.dtype.names or (), row, strict=True))
 
 
 class Incidents(Stateful):
@@ -122,7 +122,7 @@ class Incidents(Stateful):
     ) -> tuple[list[Alert], Flags, Flags]:
         """Take in edges. Give their alerts, which continue an attack, and which lead a run."""
         signals, noted, continuing, leading = self._suspects.weigh(
-            batch, elapsed_us, p_values, scores >= self._detector.decisive
+            batch, elapsed_us, (p_values, scores, self._detector.decisive)
         )
         self._journal.append(batch, elapsed_us, scores, p_values, noted)
         self._backfill = backfill
@@ -167,9 +167,9 @@ class Incidents(Stateful):
         if signal["signal"] == RAISED:
             self._raise(signal, found)
         member = self._members[node][end]
-        linked = [node, *journal.nodes(found, 1 - end)]
+        linked = self._members.keys() & {node, *journal.nodes(found, 1 - end)}
         yield from self._merge(
-            {each.incident for key in linked for each in self._members.get(key, {}).values()}
+            {each.incident for key in linked for each in self._members[key].values()}
         )
 
         name, edges = member.incident, member.early_edges + signal["edges"]

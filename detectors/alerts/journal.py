@@ -5,14 +5,16 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from detectors.compiled import Doubles, Ints
 from detectors.graph.batch import EdgeBatch
+from detectors.graph.keys import spelled
 from detectors.graph.rows import Rows
 from detectors.state import State, Stateful
 
 _MOST_ENTRIES, _MOST_PAGES, _ENTRY_BYTES = 16_384, 64, 100
+_TEXT, _NUMBERS = pa.large_string(), ("time", "score", "p_value")
+_PAIRING = np.array([3, 1], np.uint64)
 
 
 class Journal(Stateful):
@@ -24,12 +26,14 @@ class Journal(Stateful):
         self._first = 0
         self._rows = Rows(
             ends=(np.uint64, (2,)),
-            p_value=(np.float64, ()),
+            **dict.fromkeys(_NUMBERS, (np.float64, ())),
             counted=(np.bool_, ()),
             elapsed=(np.int64, ()),
             bytes=(np.int64, ()),
         )
-        self._pages: list[pa.Table] = []  # the entries' fields, as they were appended
+        self._pages: list[
+            dict[str, pa.Array]
+        ] = []  # the entries' ids and tags, as they were appended
         self._starts: list[int] = []
 
     @property
@@ -45,27 +49,19 @@ class Journal(Stateful):
         if len(self._pages) > _MOST_PAGES:
             self._forget(0)
         rows = np.maximum(noted, ~noted)
-        ends = np.stack([batch.src_key[rows], batch.dst_key[rows]], axis=1)
-        taken = pa.array(rows)
-        columns = {
-            "src": batch.src.take(taken).cast(pa.large_string()),
-            "dst": batch.dst.take(taken).cast(pa.large_string()),
-            "time": batch.time[rows],
-            "score": scores[rows],
-            "p_value": p_values[rows],
-        }
-        tags = {name: column.take(taken) for name, column in batch.tags.items()}
-        page = pa.table(columns | tags | columns)
-        text = (column.chunk(0) for column in page.columns if column.type == pa.large_string())
-        sizes = np.sum([pc.binary_length(each).fill_null(0) for each in text], 0) + _ENTRY_BYTES
+        taken, columns = pa.array(rows), {**batch.tags, "src": batch.src, "dst": batch.dst}
+        page = {name: _as_quoted(name, columns[name].take(taken)) for name in columns}
+        text = (np.diff(spelled(each)[1]) for each in page.values() if each.type == _TEXT)
         self._starts.append(self._first + self._rows.size)
         self._pages.append(page)
         self._rows.append(
-            ends=ends,
+            ends=batch.ends[rows],
+            time=batch.time[rows],
+            score=scores[rows],
             p_value=p_values[rows],
             counted=noted < 0,
             elapsed=elapsed_us[rows],
-            bytes=sizes,
+            bytes=sum(text, np.full(len(rows), _ENTRY_BYTES)),
         )
 
     def fit(self, limit_bytes: int) -> None:
@@ -112,15 +108,17 @@ class Journal(Stateful):
 
     def pairs(self, found: Ints, most: int) -> list[tuple[str, str]]:
         """The ids of the entries' first distinct pairs."""
-        firsts = np.sort(np.unique(self._rows["ends"][found], axis=0, return_index=True)[1])
-        return [(edge["src"], edge["dst"]) for edge in map(self.edge, found[firsts[:most]])]
+        firsts = np.unique(self._rows["ends"][found] @ _PAIRING, return_index=True)[1]
+        places = map(self._place, found[np.sort(firsts)[:most]].tolist())
+        return [(page["src"][row].as_py(), page["dst"][row].as_py()) for page, row in places]
 
     def edge(self, at: int) -> dict[str, Any]:
         """The fields of one entry that was found."""
-        page = bisect_right(self._starts, self._first + at) - 1
-        row = self._first + at - self._starts[page]
-        edge: dict[str, Any] = self._pages[page].slice(row, 1).to_pylist()[0]
-        return edge
+        page, row = self._place(int(at))
+        quoted = {name: column[row].as_py() for name, column in page.items()}
+        own = {"src": quoted["src"], "dst": quoted["dst"]}
+        own |= {name: float(self._rows[name][at]) for name in _NUMBERS}
+        return own | quoted | own
 
     def state_views(self) -> State:
         book = self._book()
@@ -131,14 +129,27 @@ class Journal(Stateful):
     def load_state_dict(self, state: State) -> None:
         super().load_state_dict(state)
         book = pa.ipc.open_stream(state["_pages"].tobytes()).read_all()
-        self._starts, self._pages = ([self._first], [book]) if len(book) else ([], [])
+        self._starts, self._pages = ([self._first], [_page(book)]) if len(book) else ([], [])
+
+    def _place(self, at: int) -> tuple[dict[str, pa.Array], int]:
+        page = bisect_right(self._starts, self._first + at) - 1
+        return self._pages[page], self._first + at - self._starts[page]
 
     def _book(self) -> pa.Table:
         """The entries as one page, which shares no memory with those that were dropped."""
-        book = pa.concat_tables(self._pages or [pa.table({})], promote_options="permissive")
+        book = pa.concat_tables(map(pa.table, self._pages or [{}]), promote_options="permissive")
         return book.take(np.arange(len(book) - self._rows.size, len(book))) if len(book) else book
 
     def _forget(self, count: int) -> None:
         self._first += count
         self._rows.remove_first(count)
-        self._starts, self._pages = [self._first], [self._book()]
+        self._starts, self._pages = [self._first], [_page(self._book())]
+
+
+def _as_quoted(name: str, column: pa.Array) -> pa.Array:
+    is_text = name in ("src", "dst") or column.type == pa.string()
+    return column.cast(_TEXT) if is_text and column.type != _TEXT else column
+
+
+def _page(book: pa.Table) -> dict[str, pa.Array]:
+    return {name: book[name].combine_chunks() for name in book.column_names}

@@ -5,14 +5,24 @@ for as many of the busier and more recent nodes as fit.
 """
 
 import numpy as np
-import pyarrow as pa
-from numpy.typing import NDArray
 
 from detectors.alerts.alert import Contact, Profile
 from detectors.alerts.suspects import ODD_P
-from detectors.compiled import Doubles, Floats, Ints, Keys, Records, bucket, inlined, kernel, mix
+from detectors.compiled import (
+    Bytes,
+    Doubles,
+    Floats,
+    Ints,
+    Keys,
+    Records,
+    bucket,
+    inlined,
+    kernel,
+    mix,
+)
 from detectors.graph.batch import EdgeBatch
 from detectors.graph.clock import US
+from detectors.graph.keys import spelled
 from detectors.state import Stateful
 
 _FEWEST_ROWS, _MOST_ROWS, _WAYS = 64, 32_768, 8
@@ -33,8 +43,7 @@ _ROW = np.dtype(
 )
 _CONTACT = np.dtype([("key", "u8"), ("last_us", "i8"), ("edges", "f4"), ("is_target", "i4")])
 
-_Bytes = NDArray[np.uint8]
-_Tables = tuple[Keys, Keys, _Bytes, Records, Floats, Records]
+_Tables = tuple[Keys, Keys, Bytes, Records, Floats, Records]
 
 
 class Profiles(Stateful):
@@ -57,15 +66,17 @@ class Profiles(Stateful):
 
     def add(self, batch: EdgeBatch, elapsed_us: Ints, p_values: Doubles, rows: slice) -> None:
         """Take in some rows of a batch."""
-        if rows.start >= rows.stop:
+        taken = _sample(p_values, rows.start, rows.stop, self._events)
+        first, self._events = self._events - rows.start, self._events + rows.stop - rows.start
+        if not len(taken):
             return
         _add(
             (self._keys, self._marks, self._names, self._rows, self._counts, self._contacts),
-            (batch.src_key, batch.dst_key, batch.time, elapsed_us, p_values),
-            (_text(batch.src), _text(batch.dst)),
-            (rows.start, rows.stop, self._events),
+            (batch.ends, batch.time, elapsed_us, p_values),
+            (spelled(batch.src), spelled(batch.dst)),
+            taken,
+            first,
         )
-        self._events += rows.stop - rows.start
 
     def of(self, node: str, role: str = "src") -> Profile | None:
         """A node's profile, if it is held. Of namesakes, that with the most edges in the role."""
@@ -120,16 +131,8 @@ class Profiles(Stateful):
         return name.decode(errors="ignore") + "…" * (len(name) == _NAME_BYTES)
 
 
-def _text(ids: pa.Array) -> tuple[_Bytes, Ints]:
-    """The ids' bytes, and where each begins."""
-    ids = ids if ids.type == pa.large_string() else ids.cast(pa.large_string())
-    _, offsets, text = ids.buffers()
-    bounds = np.frombuffer(memoryview(offsets).toreadonly(), np.int64, len(ids) + 1, ids.offset * 8)
-    return np.frombuffer(memoryview(text).toreadonly(), np.uint8), bounds
-
-
 @kernel
-def _mark(name: _Bytes) -> np.uint64:
+def _mark(name: Bytes) -> np.uint64:
     value = np.uint64(1)
     for byte in name:
         value = (value ^ np.uint64(byte)) * np.uint64(0x100000001B3)
@@ -145,8 +148,8 @@ def _find(keys: Keys, key: np.uint64) -> int:
     return -1
 
 
-@kernel
-def _enter(tables: _Tables, key: np.uint64, name: _Bytes, now_us: int) -> int:
+@inlined
+def _enter(tables: _Tables, key: np.uint64, name: Bytes, now_us: int) -> int:
     """Give a node the row, of those that it may have, whose place has been earned least."""
     keys, marks, names, rows, counts, contacts = tables
     at = first = bucket(key, len(keys) // _WAYS) * _WAYS
@@ -165,7 +168,7 @@ def _enter(tables: _Tables, key: np.uint64, name: _Bytes, now_us: int) -> int:
     return at
 
 
-@kernel
+@inlined
 def _reach(tables: _Tables, at: int, now_us: int) -> None:
     """Widen a row's steps, to a day in all or longer for a quiet node, and then slide them."""
     row, counts, contacts = tables[3][at], tables[4][at], tables[5][at]
@@ -210,23 +213,37 @@ def _meet(
         contact.edges, contact.last_us = weight, now_us
 
 
+@inlined
+def _stride(event: int) -> int:
+    return min(1 + event // _EVENTS_PER_STRIDE, _LONGEST_STRIDE)
+
+
+@kernel
+def _sample(p_values: Doubles, start: int, stop: int, before: int) -> Ints:
+    rows, count = np.empty(max(stop - start, 0), np.int64), 0
+    for i in range(start, stop):
+        event, rows[count] = before + i - start + 1, i
+        draw = np.int64(mix(np.uint64(event)) >> np.uint64(32))
+        count += (p_values[i] < ODD_P) | (draw * _stride(event) < 2**32)
+    return rows[:count]
+
+
 @kernel
 def _add(
     tables: _Tables,
-    edges: tuple[Keys, Keys, Doubles, Ints, Doubles],
-    ids: tuple[tuple[_Bytes, Ints], tuple[_Bytes, Ints]],
-    span: tuple[int, int, int],
+    edges: tuple[Keys, Doubles, Ints, Doubles],
+    ids: tuple[tuple[Bytes, Ints], tuple[Bytes, Ints]],
+    taken: Ints,
+    first: int,
 ) -> None:
     keys, _, _, rows, counts, contacts = tables
-    (src, dst, time, elapsed, p_values), (start, stop, before) = edges, span
-    for i in range(start, stop):
-        event, is_odd = before + i - start + 1, p_values[i] < ODD_P
-        stride = min(1 + event // _EVENTS_PER_STRIDE, _LONGEST_STRIDE)
-        if not is_odd and mix(np.uint64(event)) % np.uint64(stride):
-            continue
+    (ends, time, elapsed, p_values) = edges
+    for i in taken:
+        event, is_odd = first + i + 1, p_values[i] < ODD_P
+        stride = _stride(event)
         weight, life = 1 if is_odd else stride, stride * len(keys)
         for end in range(2):
-            key, peer = (dst[i], src[i]) if end else (src[i], dst[i])
+            key, peer = ends[i, end], ends[i, 1 - end]
             at = _find(keys, key)
             if at < 0:
                 text, bounds = ids[end]

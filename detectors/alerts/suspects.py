@@ -11,7 +11,17 @@ Most edges may be odd during an attack, so this work is compiled, and reports to
 import numpy as np
 
 from detectors.alerts.budget import OVERWHELMING
-from detectors.compiled import Doubles, Flags, Ints, Keys, Records, bucket, kernel, pair_key
+from detectors.compiled import (
+    Doubles,
+    Flags,
+    Ints,
+    Keys,
+    Records,
+    bucket,
+    inlined,
+    kernel,
+    pair_key,
+)
 from detectors.graph.batch import EdgeBatch
 from detectors.graph.clock import US
 from detectors.graph.sketches import FEWEST_ROWS, resized, rows_for
@@ -79,9 +89,9 @@ class Suspects(Stateful):
         self._totals = np.zeros(1, _TOTALS)
 
     def weigh(
-        self, batch: EdgeBatch, elapsed_us: Ints, p_values: Doubles, decisive: Flags
+        self, batch: EdgeBatch, elapsed_us: Ints, oddness: tuple[Doubles, Doubles, float]
     ) -> tuple[Records, Ints, Flags, Flags]:
-        """Take in edges, with whether each one's score could be enough alone.
+        """Take in edges, with their p-values, their scores, and the score that may be enough alone.
 
         Returns
         -------
@@ -95,11 +105,11 @@ class Suspects(Stateful):
         leading
             Whether each is the one at which a node's run of odd edges first became notable.
         """
-        signals = np.empty(2 * len(batch) + self._totals["raised"][0], _SUSPECT)
+        signals = np.empty(2 * len(batch) + len(self._raised), _SUSPECT)
         count, noted, continuing, leading = _weigh(
             (self._keys, self._table, self._pairs, self._raised, self._totals),
-            (batch.src_key, batch.dst_key, batch.time, elapsed_us),
-            (p_values, decisive),
+            (batch.ends, batch.time, elapsed_us),
+            oddness,
             signals,
         )
         return signals[:count], noted, continuing, leading
@@ -134,13 +144,13 @@ class Suspects(Stateful):
 _Tables = tuple[Keys, Records, Records, Ints, Records]
 
 
-@kernel
+@inlined
 def _is_quiet(last_us: int, last_event: int, totals: Records) -> bool:
     idle_us, idle_events = totals[0].now_us - last_us, totals[0].events - last_event
     return bool(idle_us >= US * (QUIET_S if idle_events >= _QUIET_EVENTS else _QUIET_MAX_S))
 
 
-@kernel
+@inlined
 def _find(keys: Keys, key: np.uint64) -> int:
     first = bucket(key, len(keys) // _WAYS) * _WAYS
     found = -1
@@ -150,7 +160,7 @@ def _find(keys: Keys, key: np.uint64) -> int:
     return found
 
 
-@kernel
+@inlined
 def _enter(keys: Keys, table: Records, totals: Records, key: np.uint64, at: int) -> int:
     """Give a live row for a key: its own, or else a cleared one, or -1 if none can be had."""
     if at < 0:
@@ -171,7 +181,7 @@ def _enter(keys: Keys, table: Records, totals: Records, key: np.uint64, at: int)
     return at
 
 
-@kernel
+@inlined
 def _inherit(table: Records, totals: Records, at: int, before: int) -> None:
     """Hand on the evidence of the lone odd edge that came to an edge's source, as along a path."""
     row, last = table[at], table[before]
@@ -184,7 +194,7 @@ def _inherit(table: Records, totals: Records, at: int, before: int) -> None:
         row.level, row.hops = max(row.level, _BAR), 1
 
 
-@kernel
+@inlined
 def _count_repeat(pairs: Records, totals: Records, key: np.uint64) -> int:
     pair = pairs[bucket(key, len(pairs))]
     if pair.key != key or _is_quiet(pair.last_us, pair.last_event, totals):
@@ -194,7 +204,7 @@ def _count_repeat(pairs: Records, totals: Records, key: np.uint64) -> int:
     return int(pair.repeats)
 
 
-@kernel
+@inlined
 def _tell(table: Records, at: int, signal: int, totals: Records, signals: Records, n: int) -> int:
     row = table[at]
     row.signal, row.journal, row.now_us = signal, totals[0].journal, totals[0].now_us
@@ -203,11 +213,12 @@ def _tell(table: Records, at: int, signal: int, totals: Records, signals: Record
     return n + 1
 
 
-@kernel
+@inlined
 def _sweep(tables: _Tables, signals: Records, count: int, i: int) -> int:
     keys, table, _, raised, totals = tables
     kept = 0
-    for at in raised[: totals[0].raised]:
+    for number in range(totals[0].raised):
+        at = raised[number]
         if _is_quiet(table[at].last_us, table[at].last_event, totals):
             table[at].row = i
             count = _tell(table, at, ENDED, totals, signals, count)
@@ -222,12 +233,13 @@ def _sweep(tables: _Tables, signals: Records, count: int, i: int) -> int:
 @kernel
 def _weigh(
     tables: _Tables,
-    edges: tuple[Keys, Keys, Doubles, Ints],
-    oddness: tuple[Doubles, Flags],
+    edges: tuple[Keys, Doubles, Ints],
+    oddness: tuple[Doubles, Doubles, float],
     signals: Records,
 ) -> tuple[int, Ints, Flags, Flags]:
     keys, table, pairs, raised, totals = tables
-    (src, dst, time, elapsed), (p_values, decisive) = edges, oddness
+    (nodes, time, elapsed), (p_values, scores, decisive) = edges, oddness
+    src, dst = nodes[:, 0], nodes[:, 1]
     total = totals[0]
     noted = np.empty(len(src), np.int64)
     continuing, leading = np.zeros(len(src), np.bool_), np.zeros(len(src), np.bool_)
@@ -267,7 +279,7 @@ def _weigh(
             continuing[i] |= row.evidence >= OVERWHELMING or row.edges >= _SUSTAINED_EDGES
             if end and repeats == 1 and not row.raised:
                 _inherit(table, totals, at, _find(keys, ~src[i]) if src[i] != dst[i] else -1)
-            if not row.level and decisive[i] and p_values[i] < _ALONE_P:
+            if not row.level and scores[i] >= decisive and p_values[i] < _ALONE_P:
                 row.level = row.evidence = _ALONE_EVIDENCE - weight
             row.level = min(row.level + weight, _LEVEL_CAP)
             highest = at if highest < 0 or row.level > table[highest].level else highest

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from detectors.compiled import Floats, Ints, kernel
+from detectors.compiled import Floats, Ints, Records, inlined, kernel
 from detectors.graph.rows import Column
 from detectors.graph.table import Table
-from detectors.lanes import LANES, load, splat, sqrt, store
+from detectors.lanes import LANES, load, sqrt, store
 
 HALF_LIVES = 8.0 * 4.0 ** np.arange(LANES)
 """In events, from 8 to 131,072. Counting in events assumes no time scale."""
@@ -41,10 +41,10 @@ def observe(nodes: Table, slots: Ints, first_event: int) -> Floats:
     -------
     Shape ``(k, edges, WIDTH)``.
     """
-    return _observe(nodes["activity"], nodes["last_event"], slots, first_event, _FINE, _COARSE)
+    return _observe(nodes.rows, slots, first_event, _FINE, _COARSE)
 
 
-def worth(nodes: Table, event: int) -> Floats:
+def worth(nodes: Records, event: int) -> Floats:
     """The log of each node's edges over the longest horizon: what is lost by forgetting it."""
     counts = nodes["activity"][:, LANES - 1] + nodes["activity"][:, -1]
     faded: Floats = np.log2(counts) - (event - nodes["last_event"]) / HALF_LIVES[-1]
@@ -52,29 +52,29 @@ def worth(nodes: Table, event: int) -> Floats:
 
 
 @kernel
-def _observe(
-    counts: Floats, last: Ints, slots: Ints, first_event: int, fine: Floats, coarse: Floats
-) -> Floats:
+def _observe(nodes: Records, slots: Ints, first_event: int, fine: Floats, coarse: Floats) -> Floats:
     edges = slots.shape[1]
     features = np.empty((len(slots), edges, WIDTH), np.float32)
     for i in range(edges):
         event = first_event + i
         for role in range(len(slots)):
-            slot, at = slots[role, i], (role * edges + i) * WIDTH
-            fading = _fading(event - last[slot], fine, coarse)
+            node, at = nodes[slots[role, i]], (role * edges + i) * WIDTH
+            fading = _fading(event - node.last_event, fine, coarse)
             for side in (0, LANES):
                 # A fourth root squashes like a logarithm, and has an instruction of its own.
-                store(features, at + side, sqrt(sqrt(load(counts, slot * WIDTH + side) * fading)))
+                store(features, at + side, sqrt(sqrt(load(node.activity, side) * fading)))
         for role in range(2):
-            slot = slots[role, i]
-            fading, last[slot] = _fading(event - last[slot], fine, coarse), event
+            node = nodes[slots[role, i]]
+            fading, node.last_event = _fading(event - node.last_event, fine, coarse), event
             for side in range(2):
-                at = slot * WIDTH + side * LANES
-                store(counts, at, load(counts, at) * fading + splat(1 if side == role else _FLOOR))
+                counted = load(node.activity, side * LANES) * fading + (
+                    1 if side == role else _FLOOR
+                )
+                store(node.activity, side * LANES, counted)
     return features
 
 
-@kernel
+@inlined
 def _fading(gap: int, fine: Floats, coarse: Floats) -> Any:
     gap = min(gap, _STEP * _STEP - 1)
     return load(fine, gap % _STEP * LANES) * load(coarse, gap // _STEP * LANES)

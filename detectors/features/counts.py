@@ -8,11 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from detectors.compiled import Doubles, Floats, Ints, Keys, inlined, kernel
-from detectors.features.pictures import Pictures, cosines
+from detectors.compiled import Doubles, Floats, Records, inlined
+from detectors.features.pictures import HOPS, cosine
 from detectors.graph.rows import Column
-from detectors.graph.table import Table
-from detectors.lanes import LANES, halved, load, multiply_add, rough_log2, splat, store
+from detectors.lanes import LANES, halved, load, multiply_add, pack, rough_log2, store
 
 _EVER = 2.0**24
 HALF_LIVES = (4, 16, 64, 256, 1024, 8192, 131_072, _EVER)
@@ -44,19 +43,18 @@ _RATES: Floats = np.float32(1) / np.array(
     np.float32,
 )
 _HALVES = np.repeat(np.eye(2, dtype=np.float32), LANES // 2, axis=1)
-FAINTEST = 2.0**-5  # added before the logarithm: a count below this is as good as none
+LOG_FAINTEST = -5.0
+FAINTEST = 2**LOG_FAINTEST  # added before the logarithm: a count below this is as good as none
 _FLOOR = 1e-10  # keeps faded counts clear of slow subnormal arithmetic
 
-BEAT, PULSE, BORN, SEEN_US, LAST_SENT, LAST_RECEIVED = range(6)
+_MARKS: dict[str, Column] = dict.fromkeys(("beat", "pulse", "born", "seen_us"), (np.float64, ()))
 NODE_COLUMNS: dict[str, Column] = {
     "counts": (np.float32, (NODE_COUNTS,)),
-    "marks": (np.float64, (6,)),
+    **_MARKS,
+    "last": (np.float64, (2,)),  # the beats at which it last sent, and last received
     "company": (np.float32, (2,)),  # how well known its targets usually are, and its sources
 }
-PAIR_COLUMNS: dict[str, Column] = {
-    "counts": (np.float32, (2 * LANES,)),
-    "marks": (np.float64, (4,)),
-}
+PAIR_COLUMNS: dict[str, Column] = {"counts": (np.float32, (2 * LANES,)), **_MARKS}
 
 
 def count_of(feature: Any) -> Any:
@@ -70,24 +68,15 @@ def feature_of(count: Any) -> Any:
 
 
 @inlined
-def _fading(rates: Floats, row: int, beats: float, pulses: float) -> Any:
-    by_pulse = load(rates, (2 * row + 1) * LANES) * splat(pulses)
-    return halved(multiply_add(load(rates, 2 * row * LANES), splat(beats), by_pulse))
+def _fading(row: int, beats: float, pulses: float) -> Any:
+    by_pulse = load(_RATES, (2 * row + 1) * LANES) * pulses
+    return halved(multiply_add(load(_RATES, 2 * row * LANES), beats, by_pulse))
 
 
 @inlined
-def _squash(counts: Any) -> Any:
-    return rough_log2(multiply_add(counts, splat(1 / FAINTEST), splat(1))) * splat(1 / 8)
-
-
-@inlined
-def _fade_node(counts: Floats, slot: int, beats: float, pulses: float, rates: Floats) -> None:
-    fading = _fading(rates, _BY_BEAT, beats, pulses)
-    for block in range(NODE_COUNTS // LANES):
-        if block * LANES >= TIMED:
-            fading = _fading(rates, block - TIMED // LANES + _BY_PULSE, beats, pulses)
-        at = slot * NODE_COUNTS + block * LANES
-        store(counts, at, multiply_add(load(counts, at), fading, splat(_FLOOR)))
+def squash(counts: Any) -> Any:
+    """Lanes of counts as features: :func:`feature_of`, to within 6% of the count."""
+    return rough_log2(multiply_add(counts, 1 / FAINTEST, 1)) * (1 / 8)
 
 
 @inlined
@@ -95,151 +84,119 @@ def _add(counts: Floats, at: int, amount: Any) -> None:
     store(counts, at, load(counts, at) + amount)
 
 
+@inlined
+def _mark(row: Any, stamp: Any) -> None:
+    row.beat, row.pulse, row.seen_us = stamp.beat, stamp.pulse, stamp.now_us
+    row.born = row.born or stamp.beat
+
+
+@inlined
+def _read_node(node: Any, stamp: Any, features: Floats, out: int) -> None:
+    """Bring a node's counts up to an edge, and write its half of the features."""
+    beat, known = stamp.beat, node.born > 0
+    beats, pulses = beat - node.beat, stamp.pulse - node.pulse
+    fading = _fading(_BY_BEAT, beats, pulses)
+    for block in range(NODE_COUNTS // LANES):
+        if block * LANES >= TIMED:
+            fading = _fading(block - TIMED // LANES + _BY_PULSE, beats, pulses)
+        faded = multiply_add(load(node.counts, block * LANES), fading, _FLOOR)
+        store(node.counts, block * LANES, faded)
+        store(features, out + block * LANES, squash(faded))
+    ages = (
+        min(beat - node.born, _EVER) / 256 * known,
+        min(beat - node.last[0], _EVER) / 32 * (node.last[0] > 0),
+        min(beat - node.last[1], _EVER) / 32 * (node.last[1] > 0),
+        min(pulses, _EVER) / 8 * known,
+        known & (pulses == 0),
+        not known,
+        0,
+        0,
+    )
+    company = pack((0, 0, 0, 0, 0, 0, node.company[0], node.company[1]))
+    store(features, out + NODE_COUNTS, squash(pack(ages)) + company)
+    _mark(node, stamp)
+
+
+@inlined
+def _count_at_node(node: Any, end: int, new: bool, strange: float, mutual: bool) -> None:
+    counts, side, own = node.counts, load(_HALVES, end * LANES), end * LANES
+    # A visit is an edge after a quiet spell, so a burst of any size adds about one.
+    a, b, c, d = counts[own + 1], counts[own + 3], counts[own + 5], counts[TIMED + 4 * end + 1]
+    recent = pack((a, b, c, d, a, b, c, d)) + 1
+    _add(counts, VISITS, side / (recent * recent))
+    _add(counts, SENT + own, 1)
+    _add(counts, NEW_SENT + own, new)
+    _add(counts, TIMED, side)
+    _add(counts, STRANGERS, side * strange)
+    _add(counts, MUTUAL, side * mutual)
+
+
+@inlined
 def observe(
-    nodes: tuple[Floats, Doubles, Floats, Pictures],
-    pairs: tuple[Floats, Doubles],
-    edges: tuple[Keys, Ints, Ints, Doubles],
+    ends: tuple[Any, Any],
+    pair: Any,
+    shape: tuple[int, bool],
+    stamp: Any,
     climate: tuple[Floats, Doubles],
     features: Floats,
 ) -> None:
-    """Fill the first ``WIDTH`` columns of each edge's features, and then count the edge."""
-    _observe(nodes, pairs, edges, climate, features, _RATES, _HALVES)
+    """Fill an edge's first ``WIDTH`` features, and then count it.
+
+    ``shape`` has which of its pair's two directions it takes, and whether it is a self-loop.
+    """
+    way, is_loop, (usual, tally) = shape[0] * LANES, shape[1], climate
+    for end in range(2):
+        _read_node(ends[end], stamp, features, end * NODE_WIDTH)
+    fading = _fading(_OF_PAIRS, stamp.beat - pair.beat, stamp.pulse - pair.pulse)
+    for side in range(0, 2 * LANES, LANES):
+        faded = multiply_add(load(pair.counts, way ^ side), fading, _FLOOR)
+        store(pair.counts, way ^ side, faded)
+        store(features, PAIR + side, squash(faded))
+    met, new = pair.born > 0, pair.counts[way + 3] < FAINTEST
+    mutual = pair.counts[(way ^ LANES) + 3] >= FAINTEST
+    age, idle = min(stamp.beat - pair.born, _EVER) / 256, min(stamp.beat - pair.beat, _EVER) / 32
+    timing = 0, age * met, idle * met, stamp.pause, 1 / stamp.step - 1, not met, new, is_loop
+    store(features, LIKENESS + LANES, squash(pack(timing)))
+    store(features, CLIMATE, load(usual, 0))
+    for hops in range(HOPS * HOPS):
+        features[LIKENESS + hops] = cosine(ends[0], ends[1], hops)
+
+    _mark(pair, stamp)
+    _add(pair.counts, way, pack((1, 1, 1, 1, 1 / (1 + pair.counts[way + 7]) ** 2, 1, 1, 1)))
+    near = max(
+        features[LIKENESS], features[LIKENESS + 1], features[LIKENESS + 3], features[LIKENESS + 4]
+    )
+    strange = min(max(1.25 - 2.5 * near, 0), 1) * (not met)
+    for end in range(2):
+        node = ends[end]
+        _count_at_node(node, end, new, strange, mutual)
+        node.last[end] = stamp.beat
+        if new:
+            other = (1 - end) * NODE_WIDTH + NEW_SENT + (1 - end) * LANES + LANES - 1
+            share = max(1 / node.counts[NEW_SENT + end * LANES + LANES - 1], 0.05)
+            node.company[end] += share * (features[other] - node.company[end])
+    tally[0] += stamp.step
+    tally[1] += stamp.step * new
+    tally[2] += stamp.step * mutual
+    tally[3] += stamp.step * (features[NODE_COUNTS + 5] + features[PAIR - LANES + 5] > 0)
+    tally[4] += stamp.step * strange
+    tally[5] += stamp.step * (stamp.pause == 0)
+    tally[6] += stamp.step * features[SENT + 3]
+    tally[7] += stamp.step * features[NODE_WIDTH + RECEIVED + 3]
 
 
-@kernel
-def _observe(
-    nodes: tuple[Floats, Doubles, Floats, Pictures],
-    pairs: tuple[Floats, Doubles],
-    edges: tuple[Keys, Ints, Ints, Doubles],
-    climate: tuple[Floats, Doubles],
-    features: Floats,
-    rates: Floats,
-    halves: Floats,
-) -> None:
-    counts, marks, company, pictures = nodes
-    pair_counts, pair_marks = pairs
-    keys, slots, pair_slots, stamps = edges
-    usual, tally = climate
-    for i in range(len(slots)):
-        out = i * features.shape[1]
-        beat, pulse, step, pause = stamps[i, 0], stamps[i, 1], stamps[i, 2], stamps[i, 3]
-        for end in range(2):
-            slot, half = slots[i, end], end * NODE_WIDTH
-            extra = half + NODE_COUNTS
-            known = marks[slot, BORN] > 0
-            _fade_node(counts, slot, beat - marks[slot, BEAT], pulse - marks[slot, PULSE], rates)
-            for at in range(0, NODE_COUNTS, LANES):
-                store(features, out + half + at, _squash(load(counts, slot * NODE_COUNTS + at)))
-            features[i, extra] = min(beat - marks[slot, BORN], _EVER) / 256 * known
-            features[i, extra + 1] = (
-                min(beat - marks[slot, LAST_SENT], _EVER) / 32 * (marks[slot, LAST_SENT] > 0)
-            )
-            features[i, extra + 2] = (
-                min(beat - marks[slot, LAST_RECEIVED], _EVER)
-                / 32
-                * (marks[slot, LAST_RECEIVED] > 0)
-            )
-            features[i, extra + 3] = min(pulse - marks[slot, PULSE], _EVER) / 8 * known
-            features[i, extra + 4], features[i, extra + 5] = (
-                known and pulse == marks[slot, PULSE],
-                not known,
-            )
-            features[i, extra + 6] = features[i, extra + 7] = 0
-            store(features, out + extra, _squash(load(features, out + extra)))
-            features[i, extra + 6], features[i, extra + 7] = company[slot, 0], company[slot, 1]
-            marks[slot, BEAT], marks[slot, PULSE] = beat, pulse
-            marks[slot, SEEN_US] = stamps[i, 6]
-            marks[slot, BORN] = marks[slot, BORN] if known else beat
-
-        pair, way = pair_slots[i], np.int64(keys[i, 0] > keys[i, 1])
-        fading = _fading(
-            rates, _OF_PAIRS, beat - pair_marks[pair, BEAT], pulse - pair_marks[pair, PULSE]
-        )
-        for side in range(2):
-            at = (2 * pair + (way ^ side)) * LANES
-            store(pair_counts, at, multiply_add(load(pair_counts, at), fading, splat(_FLOOR)))
-            store(features, out + PAIR + side * LANES, _squash(load(pair_counts, at)))
-        met = pair_marks[pair, BORN] > 0
-        new = pair_counts[pair, way * LANES + 3] < FAINTEST
-        mutual = pair_counts[pair, (1 - way) * LANES + 3] >= FAINTEST
-        timing = LIKENESS + LANES
-        features[i, timing] = 0
-        features[i, timing + 1] = min(beat - pair_marks[pair, BORN], _EVER) / 256 * met
-        features[i, timing + 2] = min(beat - pair_marks[pair, BEAT], _EVER) / 32 * met
-        features[i, timing + 3], features[i, timing + 4], features[i, timing + 5] = (
-            pause,
-            1 / step - 1,
-            not met,
-        )
-        features[i, timing + 6], features[i, timing + 7] = new, slots[i, 0] == slots[i, 1]
-        store(features, out + timing, _squash(load(features, out + timing)))
-        cosines(pictures, slots[i, 0], slots[i, 1], features, i, LIKENESS)
-        store(features, out + CLIMATE, load(usual, 0))
-
-        pair_marks[pair, BEAT], pair_marks[pair, PULSE] = beat, pulse
-        pair_marks[pair, SEEN_US] = stamps[i, 6]
-        pair_marks[pair, BORN] = pair_marks[pair, BORN] if met else beat
-        visits = (
-            pair_counts[pair, way * LANES + 4] + 1 / (1 + pair_counts[pair, way * LANES + 7]) ** 2
-        )
-        _add(pair_counts, (2 * pair + way) * LANES, splat(1))
-        pair_counts[pair, way * LANES + 4] = visits
-        near = max(
-            features[i, LIKENESS],
-            features[i, LIKENESS + 1],
-            features[i, LIKENESS + 3],
-            features[i, LIKENESS + 4],
-        )
-        strange = min(max(1.25 - 2.5 * near, 0), 1) * (not met)
-        for end in range(2):
-            slot, side = slots[i, end], load(halves, end * LANES)
-            own = slot * NODE_COUNTS
-            # A visit is an edge after a quiet spell, so a burst of any size adds about one.
-            for lane in range(3):
-                counts[slot, VISITS + 4 * end + lane] += (
-                    1 / (1 + counts[slot, end * LANES + 2 * lane + 1]) ** 2
-                )
-            counts[slot, VISITS + 4 * end + 3] += 1 / (1 + counts[slot, TIMED + 4 * end + 1]) ** 2
-            _add(counts, own + SENT + end * LANES, splat(1))
-            _add(counts, own + NEW_SENT + end * LANES, splat(new))
-            _add(counts, own + TIMED, side)
-            _add(counts, own + STRANGERS, side * splat(strange))
-            _add(counts, own + MUTUAL, side * splat(mutual))
-            marks[slot, LAST_SENT + end] = beat
-            if new:
-                other = (1 - end) * NODE_WIDTH + NEW_SENT + (1 - end) * LANES + LANES - 1
-                share = max(1 / counts[slot, NEW_SENT + end * LANES + LANES - 1], 0.05)
-                company[slot, end] += share * (features[i, other] - company[slot, end])
-        newcomer = features[i, NODE_COUNTS + 5] + features[i, NODE_WIDTH + NODE_COUNTS + 5] > 0
-        tally[0] += step
-        tally[1] += step * new
-        tally[2] += step * mutual
-        tally[3] += step * newcomer
-        tally[4] += step * strange
-        tally[5] += step * (pause == 0)
-        tally[6] += step * features[i, SENT + 3]
-        tally[7] += step * features[i, NODE_WIDTH + RECEIVED + 3]
-
-
-@kernel
-def squashed(counts: Floats, slots: Ints) -> Floats:
-    """Some nodes' counts as features, as they were at each one's last edge."""
-    features = np.empty((len(slots), NODE_COUNTS), np.float32)
-    for i, slot in enumerate(slots):
-        for at in range(0, NODE_COUNTS, LANES):
-            store(features, i * NODE_COUNTS + at, _squash(load(counts, slot * NODE_COUNTS + at)))
-    return features
-
-
-def worth(table: Table, beat: float) -> Doubles:
+def worth(rows: Records, beat: float, size: int) -> Floats:
     """What is lost by forgetting each node or pair: its history, against how long it was idle.
 
     A flood of one-off ids therefore pushes out its own kind, and not the established ones.
     """
-    counts = table["counts"]
-    of_nodes = counts.shape[1] == NODE_COUNTS
-    visits = counts[:, [VISITS, VISITS + 4] if of_nodes else [4, LANES + 4]].sum(axis=1)
-    edges = counts[:, [LANES - 1, 2 * LANES - 1] if of_nodes else [3, LANES + 3]].sum(axis=1)
-    idle = beat - table["marks"][:, BEAT]
-    worth: Doubles = visits * np.log1p(edges) ** 2 / (idle + table.size)
+    counts = rows["counts"]
+    if counts.shape[1] == NODE_COUNTS:
+        visits, edges = (
+            counts[:, VISITS] + counts[:, VISITS + 4],
+            counts[:, 7] + counts[:, LANES + 7],
+        )
+    else:
+        visits, edges = counts[:, 4] + counts[:, LANES + 4], counts[:, 3] + counts[:, LANES + 3]
+    worth: Floats = visits * np.log(1 + edges) ** 2 / (beat - rows["beat"] + size)
     return worth

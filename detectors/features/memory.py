@@ -6,37 +6,47 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from detectors.compiled import Doubles, Floats, Ints, Keys, kernel, mix
+from detectors.compiled import AHEAD, Doubles, Floats, Ints, Keys, Records, kernel, mix
 from detectors.features import counts, pictures, surges
 from detectors.features.pace import Pace
 from detectors.graph.rows import Rows
 from detectors.graph.snapshots import Snapshot
-from detectors.graph.table import Table
-from detectors.lanes import LANES, load, store
+from detectors.graph.table import Table, row_type
+from detectors.lanes import LANES, load, prefetch, store
 from detectors.state import Stateful
 
-STATE_WIDTH, WINDOW = 8, 3
+STATE_WIDTH, WINDOW = LANES, 3
 STATES = counts.WIDTH
 """Where the source's learned state, and then the target's, stand among an edge's features."""
 WIDTH = STATES + 2 * STATE_WIDTH
 
 Advance = Callable[[Snapshot, Floats, Floats], Floats]
-"""Gives new states from a snapshot, its nodes' latest features, and their windows of states."""
+"""Gives new states from a snapshot, its nodes' latest features, and their earlier states.
+
+Those are ``(WINDOW, nodes, STATE_WIDTH)``, the latest first.
+"""
 
 _NODE_SHARE = 0.7
 _CLIMATE_BEATS = 2000
 
+NODE = row_type(
+    picture=pictures.PICTURE,
+    window=(np.float32, (WINDOW, STATE_WIDTH)),
+    **counts.NODE_COLUMNS,
+    **surges.COLUMNS,
+    run=(np.float64, (2,)),
+    length=pictures.LENGTHS,
+)
+_PAIR = row_type(**counts.PAIR_COLUMNS, **surges.COLUMNS)
+
 
 class Seen(NamedTuple):
-    """For each edge: its features, its surges, its ends' slots, and some of its pace's stamps."""
+    """For each edge: its features, its surges, its ends' slots, and its pace's stamp."""
 
     features: Floats
     surges: Floats
     slots: Ints
-    beat: Doubles
-    step: Doubles
-    beat_s: Doubles
-    repeats: Doubles
+    stamps: Records
 
 
 def stateless(_: Snapshot, counts: Floats, __: Floats) -> Floats:
@@ -50,15 +60,7 @@ class GraphMemory(Stateful):
     saved = ("nodes", "pairs", "_pace", "_open", "_climate", "_tally")
 
     def __init__(self) -> None:
-        window = np.float32, (WINDOW, STATE_WIDTH)
-        self.nodes = Table(
-            **counts.NODE_COLUMNS,
-            **pictures.COLUMNS,
-            **surges.COLUMNS,
-            window=window,
-            run=(np.float64, (2,)),
-        )
-        self.pairs = Table(**counts.PAIR_COLUMNS, **surges.COLUMNS)
+        self.nodes, self.pairs = Table(NODE), Table(_PAIR)
         self._pace = Pace()
         self._open = Rows(slots=(np.int64, (2,)))
         # The stream's recent character, such as its share of new pairs, and the sums behind it.
@@ -72,34 +74,21 @@ class GraphMemory(Stateful):
 
     def observe(self, ends: Keys, elapsed_us: Ints) -> Seen:
         """Take in edges, as ``(edges, 2)`` keys. Give what was known just before each."""
-        nodes, pairs = self.nodes, self.pairs
-        slots, pair_slots = nodes.slots(ends), pairs.slots(_pair_keys(ends))
-        stamps = self._pace.stamp(ends, elapsed_us)
+        slots, pair_slots = self.nodes.slots(ends), self.pairs.slots(_pair_keys(ends))
+        stamps, tables = self._pace.stamp(ends, elapsed_us), (self.nodes.rows, self.pairs.rows)
         edges = ends, slots, pair_slots, stamps
-        features = np.empty((len(ends), WIDTH), np.float32)
-        counts.observe(
-            (nodes["counts"], nodes["marks"], nodes["company"], nodes["picture"]),
-            (pairs["counts"], pairs["marks"]),
-            edges,
-            (self._climate, self._tally),
-            features,
-        )
-        _copy_states(nodes["window"], slots, features)
+        features, surged = _observe(tables, (self._climate, self._tally), edges)
         self._open.append(slots=slots)
-        surge = surges.measure((nodes["habit"], pairs["habit"]), edges, features)
-        return Seen(features, surge, slots, *stamps.T[[0, 2, 5, 7]])
+        return Seen(features, surged, slots, stamps)
 
     def close(self, advance: Advance) -> None:
         """Close the snapshot: move the pictures and the states of the nodes that it touched."""
-        nodes, slots = self.nodes, self._open["slots"]
-        if not len(slots):
+        if not self._open.size:
             return
-        snapshot = Snapshot.of(slots[:, 0], slots[:, 1])
+        nodes, snapshot = self.nodes.rows, Snapshot.of(self._open["slots"])
         self._open.truncate(0)
-        pictures.repaint(nodes, snapshot)
-        window = nodes["window"].take(snapshot.slots, axis=0)
-        states = advance(snapshot, counts.squashed(nodes["counts"], snapshot.slots), window)
-        nodes["window"][snapshot.slots] = np.concatenate([states[:, None], window[:, :-1]], axis=1)
+        pictures.repaint(nodes, snapshot.slots, snapshot.edge_index)
+        _push(nodes, snapshot.slots, advance(snapshot, *_inputs(nodes, snapshot.slots)))
         self._climate[:] = self._tally / self._tally[0]
         self._climate[0] = np.log2(min(self.beat, 2**18)) / 16
         self._tally *= min(_CLIMATE_BEATS / self._tally[0], 1)
@@ -107,14 +96,16 @@ class GraphMemory(Stateful):
     def fit(self, limit_bytes: int) -> int:
         """Between snapshots, drop the least active nodes and pairs past the limit. Counts them."""
         return sum(
-            table.fit(int(share * limit_bytes), partial(counts.worth, table, self.beat))
+            table.fit(
+                int(share * limit_bytes), partial(counts.worth, beat=self.beat, size=table.size)
+            )
             for table, share in ((self.nodes, _NODE_SHARE), (self.pairs, 1 - _NODE_SHARE))
         )
 
     def erase(self, until_us: int, advance: Advance) -> int:
         """Drop the nodes and pairs not seen since a time, and count them."""
-        nodes, pairs = (t["marks"][:, counts.SEEN_US] <= until_us for t in (self.nodes, self.pairs))
-        if nodes.any():
+        nodes, pairs = (np.flatnonzero(t["seen_us"] <= until_us) for t in (self.nodes, self.pairs))
+        if len(nodes):
             self.close(advance)  # the open snapshot's slots are about to move
         return self.nodes.drop(nodes) + self.pairs.drop(pairs)
 
@@ -133,17 +124,54 @@ class GraphMemory(Stateful):
 
 @kernel
 def _pair_keys(ends: Keys) -> Keys:
-    """One key for both directions, which share a row."""
+    """One key for both directions. Plain sums would be equal where typed ends swap their ids."""
     keys = np.empty(len(ends), np.uint64)
     for i in range(len(ends)):
-        keys[i] = mix(ends[i, 0] + ends[i, 1])
+        keys[i] = mix(ends[i, 0]) + mix(ends[i, 1])
     return keys
 
 
 @kernel
-def _copy_states(windows: Floats, slots: Ints, features: Floats) -> None:
+def _observe(
+    tables: tuple[Records, Records],
+    climate: tuple[Floats, Doubles],
+    edges: tuple[Keys, Ints, Ints, Records],
+) -> tuple[Floats, Floats]:
+    (nodes, pairs), (keys, slots, pair_slots, stamps) = tables, edges
+    features = np.empty((len(slots), WIDTH), np.float32)
+    surged = np.empty((len(slots), 3, 3), np.float32)
     for i in range(len(slots)):
+        soon = min(i + AHEAD, len(slots) - 1)
+        prefetch(pairs, pair_slots[soon])
         for end in range(2):
-            for lane in range(0, STATE_WIDTH, LANES):
-                state = load(windows, slots[i, end] * WINDOW * STATE_WIDTH + lane)
-                store(features, i * WIDTH + STATES + end * STATE_WIDTH + lane, state)
+            prefetch(nodes, slots[soon, end])
+            store(features, i * WIDTH + STATES + end * LANES, load(nodes[slots[i, end]].window, 0))
+        ends, pair = (nodes[slots[i, 0]], nodes[slots[i, 1]]), pairs[pair_slots[i]]
+        is_loop, way = keys[i, 0] == keys[i, 1], int(keys[i, 0] > keys[i, 1])
+        counts.observe(ends, pair, (way, is_loop), stamps[i], climate, features[i])
+        surges.measure(ends, pair, way, stamps[i].doublings, features[i], surged[i])
+    return features, surged
+
+
+@kernel
+def _inputs(nodes: Records, slots: Ints) -> tuple[Floats, Floats]:
+    """Some nodes' counts as features, as they were at each one's last edge, and their windows."""
+    features = np.empty((len(slots), counts.NODE_COUNTS), np.float32)
+    windows = np.empty((WINDOW, len(slots), STATE_WIDTH), np.float32)
+    for i in range(len(slots)):
+        prefetch(nodes, slots[min(i + AHEAD, len(slots) - 1)])
+        node = nodes[slots[i]]
+        for at in range(0, counts.NODE_COUNTS, LANES):
+            store(features, i * counts.NODE_COUNTS + at, counts.squash(load(node.counts, at)))
+        for step in range(WINDOW):
+            store(windows, (step * len(slots) + i) * LANES, load(node.window, step * LANES))
+    return features, windows
+
+
+@kernel
+def _push(nodes: Records, slots: Ints, states: Floats) -> None:
+    for i in range(len(slots)):
+        window = nodes[slots[i]].window
+        for step in range(WINDOW - 1, 0, -1):
+            store(window, step * LANES, load(window, (step - 1) * LANES))
+        store(window, 0, load(states, i * LANES))

@@ -9,7 +9,7 @@ A third count, of *doublings*, limits how fast a habit may grow (:mod:`detectors
 
 import numpy as np
 
-from detectors.compiled import Doubles, Ints, Keys, Records, bucket, kernel, pair_key
+from detectors.compiled import Ints, Keys, Records, bucket, kernel, pair_key
 from detectors.graph.clock import US
 from detectors.state import Stateful
 
@@ -31,6 +31,18 @@ _PACE = np.dtype(
         ("repeats", "f8"),  # the share of recent beats that went to rapid repeats
     ]
 )
+_STAMP = np.dtype(
+    [
+        ("beat", "f8"),
+        ("pulse", "f8"),
+        ("step", "f8"),  # the beats that this edge took
+        ("pause", "f8"),  # the pulses since the edge before
+        ("doublings", "f8"),
+        ("beat_s", "f8"),  # the seconds that a beat has lately taken
+        ("now_us", "f8"),
+        ("repeats", "f8"),
+    ]
+)
 _RECENT = np.dtype([("key", "u8"), ("beat", "f8"), ("repeats", "f8")])
 
 
@@ -48,15 +60,15 @@ class Pace(Stateful):
         """The beat of the latest edge."""
         return float(self._pace["beat"][0])
 
-    def stamp(self, ends: Keys, elapsed_us: Ints) -> Doubles:
-        """Give each edge: beat, pulse, their steps, doublings, seconds a beat, time, repeats."""
-        return _stamp(self._pace, self._recent, ends, elapsed_us)
+    def stamp(self, ends: Keys, elapsed_us: Ints) -> Records:
+        """Give the clocks as they stand at each edge."""
+        _stamp(self._pace, self._recent, ends, elapsed_us, stamps := np.empty(len(ends), _STAMP))
+        return stamps
 
 
 @kernel
-def _stamp(state: Records, recent: Records, ends: Keys, elapsed_us: Ints) -> Doubles:
+def _stamp(state: Records, recent: Records, ends: Keys, elapsed_us: Ints, stamps: Records) -> None:
     pace = state[0]
-    stamps = np.empty((len(ends), 8))
     for i in range(len(ends)):
         key = pair_key(ends[i, 0], ends[i, 1])
         pair = recent[bucket(key, _RECENT_PAIRS)]
@@ -76,8 +88,8 @@ def _stamp(state: Records, recent: Records, ends: Keys, elapsed_us: Ints) -> Dou
         # A young stream learns its habits at once. Later it takes both hours and traffic.
         settled = min(pause / _DOUBLING_PULSES, gap_us / _DOUBLING_US)
         pace.doublings += max(settled, _YOUNG_DOUBLINGS * pause / (pace.pulse + 64))
-        stamps[i, 4], stamps[i, 5] = pace.doublings, pace.us / pace.beats / US
-        stamps[i, 0], stamps[i, 1], stamps[i, 2], stamps[i, 3] = pace.beat, pace.pulse, step, pause
         pace.repeats += (1 - step - pace.repeats) * step / min(pace.beat, _RATE_BEATS)
-        stamps[i, 6], stamps[i, 7] = pace.now_us, pace.repeats
-    return stamps
+        stamp = stamps[i]
+        stamp.beat, stamp.pulse, stamp.step, stamp.pause = pace.beat, pace.pulse, step, pause
+        stamp.doublings, stamp.beat_s = pace.doublings, pace.us / (pace.beats * US)
+        stamp.now_us, stamp.repeats = pace.now_us, pace.repeats

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from detectors.compiled import Doubles, Floats, Ints, Keys, inlined, kernel
-from detectors.features.counts import FAINTEST, NODE_WIDTH, PAIR, TIMED, feature_of
+from detectors.compiled import Doubles, Floats, inlined
+from detectors.features.counts import LOG_FAINTEST, NODE_WIDTH, PAIR, TIMED, feature_of
 from detectors.graph.rows import Column
 
 COLUMNS: dict[str, Column] = {"habit": (np.float64, (2, 3))}
@@ -26,49 +26,34 @@ _REGULAR, _BYSTANDER = feature_of(2.5), 3.0  # in visits, and in doublings
 _MOST_PER_EDGE, _FALL = 0.25, 1 / 16
 
 
-@kernel
+@inlined
 def measure(
-    habits: tuple[Doubles, Doubles],
-    edges: tuple[Keys, Ints, Ints, Doubles],
-    features: Floats,
-) -> Floats:
-    """Give ``(edges, 3, 3)``: for the pair, source and target, the surge and then both habits.
+    ends: tuple[Any, Any], pair: Any, way: int, now: float, features: Floats, out: Floats
+) -> None:
+    """Fill ``(3, 3)``: for an edge's pair, source and target, the surge and then both habits.
 
     All are in doublings. The habits then move towards what they saw.
     """
-    (nodes, pairs), (keys, slots, pair_slots, stamps) = habits, edges
-    surges = np.empty((len(slots), 3, 3), np.float32)
-    for i in range(len(slots)):
-        way = np.int64(keys[i, 0] > keys[i, 1])
-        _measure_one(pairs, pair_slots[i], way, stamps[i, 4], features, surges, i, 0)
-        for end in range(2):
-            _measure_one(nodes, slots[i, end], end, stamps[i, 4], features, surges, i, 1 + end)
+    _measure_one(pair.habit, way, now, features, out, 0)
+    for end in range(2):
+        _measure_one(ends[end].habit, end, now, features, out, 1 + end)
         # A regular client of a flooded server is no part of the flood.
-        if features[i, PAIR + 4] > _REGULAR:
-            for end in range(1, 3):
-                surges[i, end, 0] = min(surges[i, end, 0], surges[i, 0, 0] + _BYSTANDER)
-    return surges
+        if features[PAIR + 4] > _REGULAR:
+            out[1 + end, 0] = min(out[1 + end, 0], out[0, 0] + _BYSTANDER)
 
 
 @inlined
 def _measure_one(
-    habits: Doubles,
-    slot: int,
-    side: Any,
-    now: float,
-    features: Floats,
-    out: Floats,
-    i: int,
-    who: int,
+    habits: Doubles, side: int, now: float, features: Floats, out: Floats, who: int
 ) -> None:
-    allowed, habits[slot, side, 2] = min(now - habits[slot, side, 2], _MOST_PER_EDGE), now
+    allowed, habits[side, 2] = min(now - habits[side, 2], _MOST_PER_EDGE), now
     short = long = 0.0
     for span in range(2):
-        habit = out[i, who, 1 + span] = habits[slot, side, span]
-        volume = max(8 * features[i, VOLUMES[who] + span] + np.log2(FAINTEST), 0)
+        habit = out[who, 1 + span] = habits[side, span]
+        volume = max(8 * features[VOLUMES[who] + span] + LOG_FAINTEST, 0)
         short, long = long, volume - _EXCUSED * habit
-        habits[slot, side, span] += max(min(volume - habit, allowed), -allowed * _FALL)
+        habits[side, span] += max(min(volume - habit, allowed), -allowed * _FALL)
     if not who:  # on one pair, a steady flood goes on adding up, until it becomes a habit
-        lasting = 8 * features[i, PAIR + 2] + np.log2(FAINTEST) - 2 * habit - 1
+        lasting = 8 * features[PAIR + 2] + LOG_FAINTEST - 2 * habit - 1
         long = max(long, min(lasting, long + 2))
-    out[i, who, 0] = max((short + long) / 2, long - 1)  # a burst, or a steady flood
+    out[who, 0] = max((short + long) / 2, long - 1)  # a burst, or a steady flood

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from detectors.compiled import Doubles, Keys
+from detectors.compiled import Doubles, Keys, kernel
 from detectors.errors import InvalidEdgesError
 from detectors.graph.attributes import Attribute
 from detectors.graph.keys import node_keys
@@ -16,10 +16,10 @@ from detectors.graph.keys import node_keys
 MAX_TIME_S = 1e11
 """Times lie within this many seconds of zero, which reaches the year 5138."""
 
-_TEXT, _OTHER_TEXT = pa.large_string(), (pa.string(), pa.string_view())
+_TEXT, _SHORT_TEXT, _VIEWS = pa.large_string(), pa.string(), pa.string_view()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class EdgeBatch:
     """Edges in arrival order, one column for each field. Build one with :meth:`of`.
 
@@ -29,8 +29,8 @@ class EdgeBatch:
         Node ids, as they were given.
     time
         Event time in seconds, from any origin.
-    src_key, dst_key
-        The ids' 64-bit keys, which are all that a detector knows of them.
+    ends
+        Shape ``(edges, 2)``: the ids' 64-bit keys, which are all that a detector knows of them.
     attrs
         Numbers or categories that describe each edge, such as its type, port or amount.
     tags
@@ -39,15 +39,14 @@ class EdgeBatch:
     Examples
     --------
     >>> batch = EdgeBatch.of(["42", "alice"], [7, 42], [0.0, 1.5])
-    >>> len(batch), bool(batch.src_key[0] == batch.dst_key[1])
+    >>> len(batch), bool(batch.ends[0, 0] == batch.ends[1, 1])
     (2, True)
     """
 
     src: pa.Array
     dst: pa.Array
     time: Doubles
-    src_key: Keys
-    dst_key: Keys
+    ends: Keys
     attrs: Mapping[str, Attribute]
     tags: Mapping[str, pa.Array]
 
@@ -75,35 +74,37 @@ class EdgeBatch:
         directed
             If not, each edge's ends are put in a fixed order, whichever came first.
         """
-        columns = {"src": _ids("src", src), "dst": _ids("dst", dst), "time": _seconds(time)}
-        given = {name: _arrow(name, column) for name, column in (attrs or {}).items()}
-        carried = {name: _arrow(name, column) for name, column in (tags or {}).items()}
-        lengths = {name: len(column) for name, column in (given | carried | columns).items()}
-        if len(set(lengths.values())) > 1:
+        src, dst, time = _ids("src", src), _ids("dst", dst), _seconds(time)
+        given = {name: _arrow(name, column) for name, column in attrs.items()} if attrs else {}
+        carried = {name: _arrow(name, column) for name, column in tags.items()} if tags else {}
+        columns = {**given, **carried, "src": src, "dst": dst, "time": time}
+        if len(set(map(len, columns.values()))) > 1:
+            lengths = {name: len(column) for name, column in columns.items()}
             raise InvalidEdgesError(
                 f"columns must be equally long, but their lengths are {lengths}"
             )
-        src, dst, time = columns.values()
-        src_key, dst_key = node_keys(src), node_keys(dst)
-        if types:
-            src_key, dst_key = _typed(src_key, types[0]), _typed(dst_key, types[1])
+        ends = np.empty((len(time), 2), np.uint64)
+        ends[:, 0], ends[:, 1] = node_keys(src), node_keys(dst)
+        for end, kind in enumerate(types or ()):
+            ends[:, end] = _typed(ends[:, end], kind)
         if not directed:
-            swap, src, dst = src_key > dst_key, src.cast(_TEXT), dst.cast(_TEXT)
+            swap, src, dst = ends[:, 0] > ends[:, 1], src.cast(_TEXT), dst.cast(_TEXT)
             src, dst = pc.if_else(swap, dst, src), pc.if_else(swap, src, dst)
-            src_key, dst_key = np.minimum(src_key, dst_key), np.maximum(src_key, dst_key)
+            ends = np.where(swap[:, None], ends[:, ::-1], ends)
         attributes = {name: _attribute(name, column) for name, column in given.items()}
-        return cls(src, dst, time, src_key, dst_key, attributes, carried)
+        return cls(src, dst, time, ends, attributes, carried)
 
     def __len__(self) -> int:
         return len(self.time)
 
     def __getitem__(self, rows: slice) -> Self:
+        if rows == slice(0, len(self.time)):
+            return self
         return type(self)(
             self.src[rows],
             self.dst[rows],
             self.time[rows],
-            self.src_key[rows],
-            self.dst_key[rows],
+            self.ends[rows],
             {name: column[rows] for name, column in self.attrs.items()},
             {name: column[rows] for name, column in self.tags.items()},
         )
@@ -115,8 +116,10 @@ class EdgeBatch:
 
 
 def _arrow(name: str, column: Any) -> pa.Array:
-    """Any column as one plain array, with text in one layout."""
+    """Any column as one plain array, with any text in one piece."""
     try:
+        if isinstance(column, list) and column and type(column[0]) is str:
+            return pa.array(column, _TEXT)  # which is quicker than to have the type inferred
         if hasattr(column, "__arrow_c_stream__"):
             column = pa.chunked_array(column)
         elif not isinstance(column, pa.Array):
@@ -124,10 +127,10 @@ def _arrow(name: str, column: Any) -> pa.Array:
     except (pa.ArrowException, TypeError, OverflowError) as error:
         raise InvalidEdgesError(f"{name} must be a column of one type: {error}") from None
     if isinstance(column, pa.ChunkedArray):
-        column = column.combine_chunks()
+        column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     if pa.types.is_dictionary(column.type):
         return _arrow(name, column.dictionary).take(column.indices)
-    return column.cast(_TEXT) if column.type in _OTHER_TEXT else column
+    return column.cast(_TEXT) if column.type == _VIEWS else column
 
 
 def _ids(name: str, column: Any) -> pa.Array:
@@ -136,7 +139,7 @@ def _ids(name: str, column: Any) -> pa.Array:
         return pa.array([], _TEXT)
     if ids.null_count:
         raise InvalidEdgesError(f"{name} has {ids.null_count} missing ids; drop those edges first")
-    if not pa.types.is_integer(ids.type) and ids.type != _TEXT:
+    if ids.type not in (_SHORT_TEXT, _TEXT) and not pa.types.is_integer(ids.type):
         raise InvalidEdgesError(f"{name} must hold text or integers, but it holds {ids.type}")
     return ids
 
@@ -163,10 +166,17 @@ def _seconds(column: Any) -> Doubles:
         times = (times.astype("M8[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "s")
     if times.dtype.kind not in "iuf" or times.ndim != 1:
         raise InvalidEdgesError(f"time must be a column of seconds, but it holds {times.dtype}")
-    seconds = np.array(times, np.float64)
-    if len(seconds) and not np.abs(seconds).max() < MAX_TIME_S:
-        row = int(np.argmin(np.abs(seconds) < MAX_TIME_S))
+    seconds = times.astype(np.float64)
+    if (row := _first_wild(seconds)) >= 0:
         raise InvalidEdgesError(
             f"time must be in seconds, below {MAX_TIME_S:g}, but row {row} has {seconds[row]}"
         )
     return seconds
+
+
+@kernel
+def _first_wild(seconds: Doubles) -> int:
+    for row in range(len(seconds)):
+        if not abs(seconds[row]) < MAX_TIME_S:
+            return row
+    return -1

@@ -5,27 +5,35 @@ Ids are opaque text. A whole number and its plain decimal spelling share a key, 
 Among ten million nodes, the chance that any two share a key is about three in a million.
 """
 
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
-from detectors.compiled import Ints, Keys, kernel, mix
+from detectors.compiled import Bytes, Ints, Keys, kernel, mix
 
 _MAX_DIGITS = 18
 _NUMBER_LIMIT = 10**_MAX_DIGITS
+_OFFSETS: dict[int, np.dtype[Any]]
+_OFFSETS = {pa.string().id: np.dtype(np.int32), pa.large_string().id: np.dtype(np.int64)}
 
 
 def node_keys(ids: pa.Array) -> Keys:
     """Hash a column of integers or text that has no nulls."""
-    if pa.types.is_integer(ids.type):
+    if ids.type.id not in _OFFSETS and pa.types.is_integer(ids.type):
         numbers = ids.to_numpy()
         if not len(numbers) or (numbers.min() >= 0 and numbers.max() < _NUMBER_LIMIT):
             return _number_keys(numbers.astype(np.uint64))
-    if ids.type != pa.large_string():
-        ids = ids.cast(pa.large_string())
+    return _text_keys(*spelled(ids))
+
+
+def spelled(ids: pa.Array) -> tuple[Bytes, Ints]:
+    """A column's text as bytes, and where each value begins and the last ends."""
+    if (kind := _OFFSETS.get(ids.type.id)) is None:
+        return spelled(ids.cast(pa.large_string()))
     _, offsets, text = ids.buffers()
-    bounds = np.frombuffer(memoryview(offsets).toreadonly(), np.int64, len(ids) + 1, ids.offset * 8)
-    return _text_keys(np.frombuffer(memoryview(text).toreadonly(), np.uint8), bounds)
+    bounds = np.frombuffer(offsets, kind, len(ids) + 1, ids.offset * kind.itemsize)
+    return np.frombuffer(memoryview(text).toreadonly(), np.uint8), bounds.astype(np.int64)
 
 
 @kernel
@@ -36,10 +44,10 @@ def _number_keys(numbers: Keys) -> Keys:
 
 
 @kernel
-def _text_keys(text: NDArray[np.uint8], bounds: Ints) -> Keys:
+def _text_keys(text: Bytes, bounds: Ints) -> Keys:
     keys = np.empty(len(bounds) - 1, np.uint64)
     for i in range(len(keys)):
-        start, stop = bounds[i], bounds[i + 1]
+        start, stop = max(bounds[i], 0), bounds[i + 1]
         length = stop - start
         plain = 0 < length <= _MAX_DIGITS and (length == 1 or text[start] != ord("0"))
         value, at = np.uint64(0), start

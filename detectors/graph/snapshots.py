@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from detectors.compiled import Doubles, Floats, Ints, Records, kernel
+from detectors.compiled import Doubles, Floats, Ints, Records, kernel, numbered
 from detectors.graph.clock import US, EventClock
 from detectors.state import Stateful
 
@@ -14,6 +15,7 @@ MAX_EVENTS = 100_000
 """No snapshot holds more edges than this, whatever its span of time."""
 
 _SMALLEST, _LARGEST, _GROWTH = 50, 10_000, 100
+_NO_TIMES = np.zeros(0, np.int64)
 _CURSOR = np.dtype([("number", "i8"), ("filled", "i8"), ("before", "i8"), ("period", "i8")])
 
 
@@ -60,47 +62,56 @@ class SnapshotCutter(Stateful):
 
     def number(self, time: Doubles) -> Ints:
         """Take in the edges' times, and give the number of each edge's snapshot."""
-        elapsed = self._clock.advance(time) if self._span_us else np.zeros(len(time), np.int64)
-        return _number(self._cursor, elapsed, self._events, self._span_us)
+        elapsed = self._clock.advance(time) if self._span_us else _NO_TIMES
+        return _number(self._cursor, elapsed, len(time), self._events, self._span_us)
 
     def split(self, time: Doubles) -> Iterator[tuple[slice, bool]]:
         """Take in the edges' times, and give runs of rows, each with whether it ends a snapshot.
 
         A run is empty when the batch's first edge shows that the open snapshot's time is up.
         """
-        first = self.closed
-        numbers = self.number(time)
+        elapsed = self._clock.advance(time) if self._span_us else _NO_TIMES
         start = 0
-        for number in range(first, self.closed):
-            stop = int(numbers.searchsorted(number, "right"))
-            yield slice(start, stop), True
+        while start < len(time):
+            stop, closes = _cut(
+                self._cursor, elapsed, start, len(time), self._events, self._span_us
+            )
+            yield slice(start, stop), closes
             start = stop
-        if start < len(time):
-            yield slice(start, len(time)), False
 
 
 @kernel
-def _number(state: Records, elapsed: Ints, events: int, span_us: int) -> Ints:
+def _cut(
+    state: Records, elapsed: Ints, start: int, end: int, events: int, span_us: int
+) -> tuple[int, bool]:
+    """Where a run that begins at a row stops, and whether it ends its snapshot."""
     cursor = state[0]
-    numbers = np.empty(len(elapsed), np.int64)
-    for i in range(len(elapsed)):
-        if span_us and elapsed[i] >= (cursor.period + 1) * span_us:
+    size = events or min(max(cursor.before // _GROWTH, _SMALLEST), _LARGEST)
+    stop = start + min(size - cursor.filled, end - start)
+    closes = cursor.filled + stop - start == size
+    for i in range(start, stop if span_us else start):
+        if elapsed[i] >= (cursor.period + 1) * span_us:
             cursor.period = elapsed[i] // span_us
-            if cursor.filled:
-                _close(state)
-        numbers[i] = cursor.number
-        cursor.filled += 1
-        if cursor.filled == (events or min(max(cursor.before // _GROWTH, _SMALLEST), _LARGEST)):
-            _close(state)
-    return numbers
+            if cursor.filled + i - start:
+                stop, closes = i, True
+                break
+    cursor.filled += stop - start
+    if closes:
+        cursor.number, cursor.before = cursor.number + 1, cursor.before + cursor.filled
+        cursor.filled = 0
+    return stop, closes
 
 
 @kernel
-def _close(state: Records) -> None:
-    cursor = state[0]
-    cursor.number += 1
-    cursor.before += cursor.filled
-    cursor.filled = 0
+def _number(state: Records, elapsed: Ints, count: int, events: int, span_us: int) -> Ints:
+    numbers, start = np.empty(count, np.int64), 0
+    while start < count:
+        number = state[0].number
+        stop, _ = _cut(state, elapsed, start, count, events, span_us)
+        for i in range(start, stop):
+            numbers[i] = number
+        start = stop
+    return numbers
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,18 +121,18 @@ class Snapshot:
     Attributes
     ----------
     slots
-        Each node's slot in the node table, ascending.
+        Each node's slot in the node table, in order of appearance.
     edge_index
         Shape ``(2, links)``, as torch_geometric takes it: each distinct pair in both
-        directions, sorted, without self-loops.
+        directions, sorted by the first row, without self-loops.
     edge_weight
         ``1 + log(repeats)`` for each link, so that a flood cannot drown the other neighbours.
 
     Examples
     --------
-    >>> snapshot = Snapshot.of(np.array([5, 9, 5]), np.array([9, 5, 7]))
+    >>> snapshot = Snapshot.of(np.array([[5, 9], [9, 5], [5, 7]]))
     >>> snapshot.slots, snapshot.degree
-    (array([5, 7, 9]), array([2, 1, 1]))
+    (array([5, 9, 7]), array([2, 1, 1]))
     """
 
     slots: Ints
@@ -129,19 +140,10 @@ class Snapshot:
     edge_weight: Floats
 
     @classmethod
-    def of(cls, src: Ints, dst: Ints) -> Self:
-        """Build the graph from the slots of each edge's ends."""
-        apart = src != dst
-        pairs, repeats = np.unique(
-            (np.minimum(src, dst) << 32 | np.maximum(src, dst))[apart], return_counts=True
-        )
-        ends = np.concatenate([pairs >> 32, pairs & 0xFFFFFFFF, src[~apart]])
-        slots, local = np.unique(ends, return_inverse=True)
-        one_way = local[: 2 * len(pairs)].reshape(2, -1)
-        links = np.concatenate([one_way, one_way[::-1]], axis=1)
-        order = np.argsort(links[0] << 32 | links[1])
-        weight = np.tile(1 + np.log(repeats, dtype=np.float32), 2)
-        return cls(slots, np.ascontiguousarray(links[:, order]), weight[order])
+    def of(cls, ends: Ints) -> Self:
+        """Build the graph from the slots of each edge's ends, as ``(edges, 2)``."""
+        slots, links, repeats = _build(ends, np.full(4 << len(ends).bit_length(), -1, np.int32))
+        return cls(slots, links, 1 + np.log(repeats))
 
     @property
     def degree(self) -> Ints:
@@ -158,6 +160,37 @@ class Snapshot:
         return _positions(ends[0] << 32 | ends[1], src << 32 | dst)
 
 
-def _positions(ascending: Ints, wanted: Ints) -> Ints:
-    at = ascending.searchsorted(wanted)
-    return np.where(np.append(ascending, -1)[at] == wanted, at, -1)
+def _positions(known: Ints, wanted: Ints) -> Ints:
+    order = np.append(known.argsort(), -1)
+    at = order[known.searchsorted(wanted, sorter=order[:-1])]
+    return np.where(np.append(known, -1)[at] == wanted, at, -1)
+
+
+@kernel
+def _build(ends: Ints, index: NDArray[np.int32]) -> tuple[Ints, Ints, Floats]:
+    slots, pairs = np.empty(ends.size, np.int64), np.empty(len(ends), np.int64)
+    repeats, starts = np.zeros(len(ends), np.float32), np.zeros(ends.size + 1, np.int64)
+    pair_index = index.copy()
+    node_count = pair_count = 0
+    for i in range(len(ends)):
+        src = numbered(index, slots, node_count, ends[i, 0])
+        node_count += src == node_count
+        dst = numbered(index, slots, node_count, ends[i, 1])
+        node_count += dst == node_count
+        if src != dst:
+            pair = numbered(pair_index, pairs, pair_count, min(src, dst) << 32 | max(src, dst))
+            repeats[pair] += 1
+            if pair == pair_count:
+                starts[src + 1] += 1
+                starts[dst + 1] += 1
+                pair_count += 1
+    for node in range(node_count):
+        starts[node + 1] += starts[node]
+    links, weights = np.empty((2, 2 * pair_count), np.int64), np.empty(2 * pair_count, np.float32)
+    for pair in range(pair_count):
+        one, other = pairs[pair] >> 32, pairs[pair] & 0xFFFFFFFF
+        for _ in range(2):
+            at = starts[one]
+            links[0, at], links[1, at], weights[at] = one, other, repeats[pair]
+            starts[one], one, other = at + 1, other, one
+    return slots[:node_count], links, weights

@@ -4,14 +4,14 @@ import copy
 
 import numpy as np
 import torch
-from torch.nn.utils import parameters_to_vector, vector_to_parameters
+from torch.nn.utils import parameters_to_vector
 
 from detectors.compiled import Flags, Floats, Keys
 from detectors.features import memory
 from detectors.graph.rows import Rows
 from detectors.learning.examples import Examples, balanced, incident_loss
 from detectors.learning.learner import Learner, repeatable
-from detectors.learning.planting import ORDINARY, Planted
+from detectors.learning.planting import KINDS, ORDINARY, Planted
 from detectors.nn.network import EdgeHead
 from detectors.state import State, Stateful
 
@@ -37,7 +37,7 @@ class Adaptation(Stateful):
     saved = ("_learner", "_examples", "_weights")
 
     def __init__(self, pretrained: EdgeHead, device: torch.device) -> None:
-        self._pretrained, self._blended = pretrained, copy.deepcopy(pretrained)
+        self._pretrained = pretrained
         self._trained, self._device = copy.deepcopy(pretrained).to(device), device
         self._learner = Learner(self._trained, rate=_RATE, penalty=0)
         self._examples = Rows(
@@ -51,27 +51,28 @@ class Adaptation(Stateful):
         """The latest training loss."""
         return self._learner.loss
 
+    @repeatable()
     def add(
         self, planted: Planted, seen: memory.Seen, surging: Flags, rng: np.random.Generator
     ) -> None:
         """Keep examples from one replay: the planted edges, and real ones by how hard they are."""
-        with torch.no_grad():
-            logits = self._trained(torch.from_numpy(seen.features).to(self._device))
-        odds = logits.logsumexp(dim=1).numpy(force=True)
-        real = planted.kind == ORDINARY
+        logits = self._trained.reader()(seen.features)[:, : len(KINDS)]
+        odds = torch.from_numpy(logits.T.copy()).logsumexp(dim=0).numpy()
+        real, step = planted.kind == ORDINARY, seen.stamps["step"]
         # Rapid repeats count for little here, so that one flood is not most of a stretch.
         oddest = np.quantile(
-            odds[real], 1 - _DISTRUSTED_SHARE, weights=seen.step[real], method="inverted_cdf"
+            odds[real], 1 - _DISTRUSTED_SHARE, weights=step[real], method="inverted_cdf"
         )
         odd = real & (odds > max(oddest, _TRUSTED_BELOW))
         trust = np.where(odd, _LEAST_TRUST, 1) * ~surging * ~_in_long_runs(planted.ends, odd)
         examples = Examples(seen.features, planted.kind, planted.weight)
-        weight = balanced(examples, seen.step * trust)
+        weight = balanced(examples, step * trust)
         hardness = 0.6 + np.tanh(odds / 2 + 1) / 2
-        chance = np.minimum(np.where(real, hardness * seen.step * np.sqrt(trust), 2 * weight), 1)
+        chance = np.minimum(np.where(real, hardness * step * np.sqrt(trust), 2 * weight), 1)
         kept = np.flatnonzero(rng.random(len(chance)) < chance)
+        features = torch.from_numpy(seen.features.take(kept, axis=0))
         self._examples.append(
-            features=seen.features[kept],
+            features=self._pretrained.standardised(features).half().numpy(),
             kind=planted.kind[kept],
             weight=weight[kept] / chance[kept],
         )
@@ -82,6 +83,7 @@ class Adaptation(Stateful):
         if self._examples.size > most:
             self._examples.remove_first(self._examples.size - most)
 
+    @repeatable()
     def train(self, replays: int, rng: np.random.Generator) -> None:
         """Take steps on the examples kept, in proportion to the replays just added."""
         if not self._examples.size:
@@ -92,21 +94,19 @@ class Adaptation(Stateful):
         moved = (torch.from_numpy(column).to(self._device) for column in drawn)
         batches = zip(*(column.split(_BATCH) for column in moved), strict=True)
         for step, (features, kind, weight) in enumerate(batches):
-            loss = incident_loss(self._trained(features.float()), kind, weight)
+            loss = incident_loss(self._trained.on_standard(features.float()), kind, weight)
             self._learner.step(loss, pace=1 - step / steps)
         aim = (1 - _SHARE) * _flat(self._pretrained) + _SHARE * _flat(self._trained)
         self._weights += _AVERAGING * (aim - self._weights)
         self._blend()
 
     def load_state_dict(self, state: State) -> None:
-        self._blended.load_state_dict(self._pretrained.state_dict())
         super().load_state_dict(state)
         self._blend()
 
+    @repeatable()
     def _blend(self) -> None:
-        vector_to_parameters(torch.from_numpy(self._weights), self._blended.parameters())
-        with repeatable():
-            self.head = self._blended.reader()
+        self.head = self._pretrained.reader(torch.from_numpy(self._weights))
 
 
 def _in_long_runs(ends: Keys, odd: Flags) -> Flags:

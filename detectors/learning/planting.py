@@ -46,7 +46,7 @@ class _Scene:
         self.rng, self.past, self.known, self.room = rng, past, known, room
 
     def between(self, low: float, high: float) -> int:
-        return int(np.exp(self.rng.uniform(np.log(low), np.log(high + 1))))
+        return int(low * ((high + 1) / low) ** self.rng.random())
 
     def nodes(
         self, end: int, count: int, *, active: float = 0, known: float = 0, new: float = 0
@@ -54,11 +54,14 @@ class _Scene:
         """Sources (0) or targets (1), all of one sort, which is drawn by the given odds."""
         point = self.rng.random() * (active + known + new)
         if point < active:
-            reach = min(self.between(200, 1500), len(self.past))
-            return self.past[:, end][len(self.past) - 1 - self.rng.integers(reach, size=count)]
+            return self.some(self.past[-self.between(200, 1500) :, end], count)
         if point < active + known:
-            return self.known[end][self.rng.integers(len(self.known[end]), size=count)]
-        return self.rng.integers(2**64, size=count, dtype=np.uint64)
+            return self.some(self.known[end], count)
+        return self.rng.bit_generator.random_raw(count)
+
+    def some(self, keys: Keys, count: int) -> Keys:
+        """As ``rng.choice``, which takes several times as long for so few."""
+        return keys[(self.rng.random(count) * len(keys)).astype(np.intp)]
 
 
 # A kind gives its edges' sources and targets, and how many real edges pass while it lasts.
@@ -98,15 +101,19 @@ def _ring(scene: _Scene) -> _Incident:
     sources = scene.nodes(0, scene.between(3, 10), active=1, known=4, new=1)
     clique = scene.rng.random() < 0.25
     targets = sources if clique else scene.nodes(1, scene.between(3, 10), active=1, known=4)
-    grid = np.stack(np.meshgrid(sources, targets), axis=-1).reshape(-1, 2)
-    grid = scene.rng.permutation(grid)[: int(len(grid) * scene.rng.uniform(0.7, 1.3))]
-    return grid[:, 0], grid[:, 1], len(grid) * scene.between(1, 40)
+    grid = scene.rng.permutation(len(sources) * len(targets))
+    grid = grid[: int(len(grid) * scene.rng.uniform(0.7, 1.3))]
+    return (
+        sources[grid % len(sources)],
+        targets[grid // len(sources)],
+        len(grid) * scene.between(1, 40),
+    )
 
 
 def _takeover(scene: _Scene) -> _Incident:
     """A node starts to use someone else's contacts."""
     past, other = scene.past[-8000:], scene.nodes(0, 1, active=1)
-    contacts = scene.rng.permutation(np.unique(past[past[:, 0] == other, 1]))
+    contacts = scene.rng.permutation(np.unique(past[:, 1][past[:, 0] == other[0]]))
     contacts = contacts[: scene.between(5, 25)]
     return scene.nodes(0, 1, active=4, known=1), contacts, scene.between(100, 2000)
 
@@ -166,7 +173,7 @@ def _one_shot(scene: _Scene) -> _Incident:
     """Many accounts act once each, on a few targets."""
     size = scene.between(8, 60)
     targets = scene.nodes(1, scene.between(1, 4), active=1, known=1)
-    return scene.nodes(0, size, new=1), scene.rng.choice(targets, size), size * scene.between(1, 20)
+    return scene.nodes(0, size, new=1), scene.some(targets, size), size * scene.between(1, 20)
 
 
 _MAKERS: dict[str, tuple[Callable[[_Scene], _Incident], float]] = {
@@ -197,23 +204,27 @@ def plant(
     run past the end is cut short.
     """
     room = len(ends) - start
-    real = np.full(room, ORDINARY)
-    parts: list[tuple[np.ndarray, ...]] = [
-        (ends[start:], np.arange(room) + 0.5, real, real, np.ones(room))
-    ]
-    for number, kind in enumerate(rng.choice(len(KINDS), incidents, p=_ODDS / _ODDS.sum())):
-        at = int(rng.integers(max(2 - start, 0), room))
-        src, dst, span = _MAKERS[KINDS[kind]][0](_Scene(rng, ends[: start + at], known, room))
-        edges = np.stack(np.broadcast_arrays(src, dst), axis=1)
-        places = at + np.sort(rng.random(len(edges))) * span
-        kept = (edges[:, 0] != edges[:, 1]) & (places < room - 1)
-        count, weight = int(kept.sum()), min(_FULL_WEIGHT_EDGES / max(kept.sum(), 1), 1) ** 0.7
-        parts.append(
-            (edges[kept], places[kept], *(np.full(count, each) for each in (kind, number, weight)))
+    kinds = rng.choice(len(KINDS), incidents, p=_ODDS / _ODDS.sum())
+    begins = rng.integers(max(2 - start, 0), room, size=incidents)
+    parts, spans = [np.empty((0, 2), np.uint64)], np.empty(incidents)
+    for number, (kind, at) in enumerate(zip(kinds.tolist(), begins.tolist(), strict=True)):
+        src, dst, spans[number] = _MAKERS[KINDS[kind]][0](
+            _Scene(rng, ends[: start + at], known, room)
         )
-    merged, places, kinds, numbers, weights = map(np.concatenate, zip(*parts, strict=True))
+        parts.append(edges := np.empty((np.broadcast(src, dst).size, 2), np.uint64))
+        edges[:, 0], edges[:, 1] = src, dst
+    edges, numbers = np.concatenate(parts), np.repeat(np.arange(-1, incidents), [*map(len, parts)])
+    shares = np.sort(numbers + rng.random(len(numbers))) - numbers  # ascending in each incident
+    places = begins[numbers] + shares * spans[numbers]
+    kept = (edges[:, 0] != edges[:, 1]) & (places < room - 1)
+    numbers, real = numbers[kept], np.full(room, ORDINARY)
+    weights = np.minimum(_FULL_WEIGHT_EDGES / np.bincount(numbers)[numbers], 1) ** 0.7
+    places = np.append(np.arange(room) + 0.5, places[kept])
     order = np.argsort(places, kind="stable")
-    rows = np.ceil(places[order] - 0.5).astype(np.int64)
     return Planted(
-        merged[order], rows, kinds[order], numbers[order], weights[order].astype(np.float32)
+        np.concatenate([ends[start:], edges[kept]]).take(order, axis=0),
+        np.ceil(places[order] - 0.5).astype(np.int64),
+        np.append(real, kinds[numbers])[order],
+        np.append(real, numbers)[order],
+        np.append(np.ones(room), weights)[order].astype(np.float32),
     )

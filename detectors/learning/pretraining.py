@@ -64,7 +64,7 @@ def pretrain(effort: Effort, seed: int, report: Callable[[str], None]) -> Networ
         report("Training the node states and the head, end to end")
         _train_jointly(network, np.random.default_rng([seed, 1]), effort.joint_rounds)
         report("Fitting the head to the trained states")
-        examples = _collect([seed, 2], effort.last_streams, network.states.advance)
+        examples = _collect([seed, 2], effort.last_streams, network.states.advancer())
         _fit_head(network.head, examples, effort.last_steps)
     return network
 
@@ -213,7 +213,7 @@ def _joint_step(
     states = windows[:, 0].index_select(0, ends.flatten()).view(len(ends), -1)
     logits = network.head(torch.cat([features[:, : memory.STATES], states], dim=1))
     window = windows.index_select(0, slots)
-    moved = network.states(counts, window, links.T, link_weights)
+    moved = network.states(counts, window.swapaxes(0, 1), links.T, link_weights)
     window = torch.cat([moved[:, None], window[:, :-1]], dim=1)
     loss = incident_loss(logits, kind, weight) + incident_loss(probe(states), kind, weight)
     return loss, windows.index_copy(0, slots, window)

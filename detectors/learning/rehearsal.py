@@ -5,15 +5,13 @@ touches, as they were before it. So planted edges never reach the real state, an
 the stretch and not the graph.
 """
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from detectors.compiled import Ints, Keys
-from detectors.features import counts
 from detectors.features.memory import Advance, GraphMemory, Seen
 from detectors.graph.rows import Rows
 from detectors.learning.planting import Planted, plant
+from detectors.limits import Limits
 from detectors.state import Stateful
 
 _SHORTEST, _LONGEST, _STRETCH_SHARE = 400, 4000, 1 / 4
@@ -42,51 +40,56 @@ class Rehearsal(Stateful):
             self._edges.append(ends=ends, elapsed=elapsed_us)
         self._events += len(ends)
 
-    def close(
-        self, graph: GraphMemory, advance: Advance, rng: np.random.Generator, limit_bytes: int
-    ) -> Iterator[tuple[Planted, Seen]]:
-        """Follow the graph's close of a snapshot. If a stretch is complete, give its replays."""
-        if not self._resume_at:
-            self._edges["last"][-1:] = True
-            length = self._edges.size - self._start
-            longest = _LONGEST if self._before.nbytes < limit_bytes else _SHORTEST
-            if length < np.clip((self._events - length) * _STRETCH_SHARE, _SHORTEST, longest):
-                return
-            # Rapid repeats teach nothing, so a stream that is mostly those is rehearsed less.
-            variety = min((graph.beat - self._before.beat) / length / _VARIED_SHARE, 1)
-            replays = variety * _FIRST_REPLAYS / (1 + (self._events / _HALVED_AT_EDGES) ** 2)
-            replays = max(replays, _LEAST_REPLAYS)
-            for _ in range(max(round(replays), 1)):
-                yield self._replay(graph, advance, rng)
-            self._resume_at = self._events + round(length * max(1 / replays - 1, 0))
-            self._edges.remove_first(self._start if replays >= 1 else self._edges.size)
-            self._start = self._edges.size
-            self._before = GraphMemory()
-        if self._events >= self._resume_at:
-            self._before, self._resume_at = graph.fork(), 0
+    def due(self, graph: GraphMemory, limits: Limits) -> int:
+        """After the graph has closed a snapshot, how often to replay the stretch, if at all."""
+        share = min(limits.learning_share, 1)
+        if not self._resume_at and self._events < (first := round(_SHORTEST * (1 / share - 1))):
+            self._give_up(until=first)
+        if self._resume_at:
+            return 0
+        self._edges["last"][-1:] = True
+        length = self._edges.size - self._start
+        longest = _LONGEST if self._before.nbytes < limits.side_bytes else _SHORTEST
+        if length < min(max((self._events - length) * _STRETCH_SHARE, _SHORTEST), longest):
+            return 0
+        # Rapid repeats teach nothing, so a stream that is mostly those is rehearsed less.
+        variety = min((graph.beat - self._before.beat) / length / _VARIED_SHARE, 1)
+        young = share * _FIRST_REPLAYS / (1 + (share * self._events / _HALVED_AT_EDGES) ** 2)
+        replays = max(variety * young, _LEAST_REPLAYS)
+        self._resume_at = self._events + round(length * max(1 / replays - 1, 0))
+        return max(round(replays), 1)
 
-    def erase(self, graph: GraphMemory, until_us: int) -> None:
+    def close(self, graph: GraphMemory) -> None:
+        """After any replays, let go of a finished stretch, and begin the next if it is time."""
+        if self._events >= self._resume_at > 0:
+            self._edges.remove_first(self._start)
+            self._before, self._start, self._resume_at = graph.fork(), self._edges.size, 0
+        elif self._resume_at and self._edges.size:
+            self._give_up(until=self._resume_at)
+
+    def erase(self, until_us: int) -> None:
         """Give up the stretch if it reaches back to a time. The next close starts another."""
         if self._edges.size and self._edges["elapsed"][0] <= until_us:
-            self._edges.truncate(0)
-            self._before, self._start, self._resume_at = graph.fork(), 0, self._events
+            self._give_up(until=self._events)
 
-    def _replay(
-        self, graph: GraphMemory, advance: Advance, rng: np.random.Generator
+    def replay(
+        self, graph: GraphMemory, advance: Advance, rng: np.random.Generator, *, is_last: bool
     ) -> tuple[Planted, Seen]:
+        """Plant incidents in the stretch, and give what is seen. The last replay uses it up."""
         edges, start = self._edges, self._start
         slots = rng.choice(graph.nodes.size, min(graph.nodes.size, _KNOWN_NODES), replace=False)
-        keys, marks = graph.nodes["key"][slots], graph.nodes["marks"][slots]
+        keys, last = graph.nodes["key"][slots], graph.nodes["last"][slots]
         sources, targets = (
-            np.append(keys[marks[:, counts.LAST_SENT + end] > 0], edges["ends"][-1, end])
-            for end in range(2)
+            np.append(keys[last[:, end] > 0], edges["ends"][-1, end]) for end in range(2)
         )
         incidents = (edges.size - start) // _EDGES_PER_INCIDENT + 1
         planted = plant(rng, edges["ends"], start, (sources, targets), incidents)
         # A row that the stretch has not touched is still as it was before it.
         self._before.borrow(graph, planted.ends)
-        stage = self._before.fork()
-        stage.borrow(self._before, planted.ends)
+        stage = self._before
+        if not is_last:
+            stage = self._before.fork()
+            stage.borrow(self._before, planted.ends)
         stops = planted.row.searchsorted(np.flatnonzero(edges["last"][start:-1]) + 1)
         elapsed = edges["elapsed"][start + planted.row]
         seen: list[Seen] = []
@@ -96,4 +99,10 @@ class Rehearsal(Stateful):
             if seen:
                 stage.close(advance)
             seen.append(stage.observe(ends, times))
-        return planted, Seen(*map(np.concatenate, zip(*seen, strict=True)))
+        return planted, seen[0] if len(seen) == 1 else Seen(
+            *map(np.concatenate, zip(*seen, strict=True))
+        )
+
+    def _give_up(self, until: int) -> None:
+        self._edges.truncate(0)
+        self._before, self._start, self._resume_at = GraphMemory(), 0, until

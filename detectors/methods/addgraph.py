@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from detectors.compiled import Doubles, Floats, Ints, Keys
+from detectors.compiled import Doubles, Floats, Keys
 from detectors.contract import EdgeDetector, Options, Status
 from detectors.features import activity
 from detectors.features.signatures import signatures
@@ -20,9 +20,10 @@ from detectors.graph.batch import EdgeBatch
 from detectors.graph.clock import EventClock
 from detectors.graph.rows import Rows
 from detectors.graph.snapshots import Snapshot, SnapshotCutter
-from detectors.graph.table import Table
+from detectors.graph.table import Table, row_type
 from detectors.learning.learner import Learner, repeatable, seeded
 from detectors.learning.negatives import corrupt, draw_strangers, margin_loss
+from detectors.nn.arrays import on_arrays
 from detectors.nn.attention import WindowAttention
 from detectors.nn.cell import GcnGruCell
 from detectors.nn.edge_score import EdgeScore
@@ -33,6 +34,12 @@ _SIGNATURE_AMPLITUDE = 0.05
 _MARGIN, _RATE, _PENALTY = 0.6, 0.005, 5e-7
 _TRAINED_EDGES = 256
 _WARMUP_SNAPSHOTS = 40
+NODE = row_type(
+    state=(np.float32, (_WIDTH,)),
+    earlier=(np.float32, (_WINDOW - 1, _WIDTH)),
+    seen_us=(np.int64, ()),
+    **activity.COLUMNS,
+)
 
 
 class AddGraph(EdgeDetector):
@@ -75,18 +82,14 @@ class AddGraph(EdgeDetector):
         self._cutter = SnapshotCutter(
             events=self.options.snapshot_events, span_s=self.options.snapshot_s
         )
-        self._nodes = Table(
-            state=(np.float32, (_WIDTH,)),
-            earlier=(np.float32, (_WINDOW - 1, _WIDTH)),
-            seen_us=(np.int64, ()),
-            **activity.COLUMNS,
-        )
+        self._nodes = Table(NODE)
         # For each edge of the open snapshot: its source, its target and a stranger.
         self._open = Rows(slots=(np.int64, (3,)), features=(np.float32, (3, activity.WIDTH)))
         with seeded(self.options.seed):
             self._attention = WindowAttention(_WIDTH)
             self._cell = cell(_WIDTH, _WIDTH)
             self._score = EdgeScore(_WIDTH, activity.WIDTH)
+        self._scorer = on_arrays(self._score)
         network = nn.ModuleDict(
             {"attention": self._attention, "cell": self._cell, "score": self._score}
         )
@@ -98,7 +101,7 @@ class AddGraph(EdgeDetector):
     def score_and_learn(self, batch: EdgeBatch) -> Doubles:
         scores = np.empty(len(batch))
         for rows, closes in self._cutter.split(batch.time):
-            scores[rows] = self._arrive(batch.src_key[rows], batch.dst_key[rows], batch.time[rows])
+            scores[rows] = self._arrive(batch.ends[rows], batch.time[rows])
             if closes and self._open.size:
                 with repeatable():
                     self._close()
@@ -121,7 +124,7 @@ class AddGraph(EdgeDetector):
             if self._open.size:  # its slots are about to move
                 with repeatable():
                     self._close()
-            self._expired += self._nodes.drop(self._nodes["seen_us"] <= until_us)
+            self._expired += self._nodes.drop(np.flatnonzero(self._nodes["seen_us"] <= until_us))
             self._last = None
 
     def state_views(self) -> State:
@@ -139,9 +142,9 @@ class AddGraph(EdgeDetector):
             with repeatable():
                 self._step(Snapshot(**last), window)
 
-    def _arrive(self, src_key: Keys, dst_key: Keys, time: Doubles) -> Floats:
+    def _arrive(self, ends: Keys, time: Doubles) -> Floats:
         nodes, known = self._nodes, self._nodes.size
-        src, dst = nodes.slots(np.stack([src_key, dst_key], axis=1)).T.copy()
+        src, dst = nodes.slots(ends).T.copy()
         if nodes.size > known:
             start = _SIGNATURE_AMPLITUDE * signatures(nodes["key"][known:], _WIDTH)
             nodes["state"][known:], nodes["earlier"][known:] = start, start[:, None]
@@ -154,21 +157,20 @@ class AddGraph(EdgeDetector):
         features = activity.observe(nodes, slots, self._events)
         self._events += len(src)
         self._open.append(slots=slots.T, features=features.swapaxes(0, 1))
-        with torch.no_grad():
-            h = self._score.read(self._states(slots[:2]), torch.from_numpy(features[:2]))
-            scores: Floats = self._score(h[0], h[1]).numpy()
+        h = self._scorer.read(nodes["state"][slots[:2]], features[:2])
+        scores: Floats = self._scorer(h[0], h[1])
         return scores
 
     def _close(self) -> None:
         nodes, slots = self._nodes, self._open["slots"]
-        snapshot = Snapshot.of(slots[:, 0], slots[:, 1])
+        snapshot = Snapshot.of(np.ascontiguousarray(slots[:, :2]))
         self._learn(snapshot)
         self._open.truncate(0)
         touched = snapshot.slots
         window = np.concatenate([nodes["state"][touched, None], nodes["earlier"][touched]], axis=1)
         nodes["state"][touched] = self._step(snapshot, window).detach().numpy()
         nodes["earlier"][touched] = window[:, :-1]
-        worth = partial(activity.worth, nodes, self._events)
+        worth = partial(activity.worth, event=self._events)
         if evicted := nodes.fit(self.limits.graph_bytes, worth):
             self._evicted += evicted
             self._last = None  # its slots have moved
@@ -179,7 +181,9 @@ class AddGraph(EdgeDetector):
             torch.from_numpy(snapshot.edge_index),
             torch.from_numpy(snapshot.edge_weight),
         )
-        states: Tensor = self._cell(past[:, 0], links, weights, self._attention(past))
+        states: Tensor = self._cell(
+            past[:, 0], links, weights, self._attention(past.swapaxes(0, 1))
+        )
         self._last = snapshot, window, states
         return states
 
@@ -192,7 +196,7 @@ class AddGraph(EdgeDetector):
             return
         rows = rows[usable]
         slots = self._open["slots"][rows].T
-        states = self._states(slots)
+        states = torch.from_numpy(self._nodes["state"][slots])
         if self._last:
             last, _, last_states = self._last
             at = torch.from_numpy(last.find(slots))
@@ -207,6 +211,3 @@ class AddGraph(EdgeDetector):
         ).chunk(2)
         loss = margin_loss(real, negative, margin=_MARGIN, selective=self._pair_filter)
         self._learner.step(loss)
-
-    def _states(self, slots: Ints) -> Tensor:
-        return torch.from_numpy(self._nodes["state"].take(slots, axis=0))

@@ -8,17 +8,17 @@ sketch at each tick. Here a cell catches up when it is next touched, in closed f
 costs nothing.
 """
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
-from detectors.compiled import Doubles, Ints, Keys, bucket, kernel, mix, pair_key
+from detectors.compiled import Doubles, Ints, Keys, Records, bucket, inlined, kernel, mix, pair_key
 from detectors.contract import EdgeDetector, Options, Status
 from detectors.graph.batch import EdgeBatch
 from detectors.graph.snapshots import SnapshotCutter
 
 _ROWS, _COLUMNS = 2, 1024
-_CURRENT, _TOTAL, _SCORE, _TICK = range(4)
+_CELL = np.dtype([("current", "f8"), ("total", "f8"), ("score", "f8"), ("tick", "f8")])
 _FILTER_THRESHOLD = 1000.0
 _DEFAULT_TICK_EVENTS = 1000
 _WARMUP_TICKS = 5
@@ -50,14 +50,13 @@ class Midas(EdgeDetector):
             span_s=span_s,
             max_events=np.iinfo(np.int64).max,
         )
-        self._cells = np.zeros((self._sketches, _ROWS, _COLUMNS, 4))
+        self._cells = np.zeros(self._sketches * _ROWS * _COLUMNS, _CELL)
         self._fade = np.append(self._decay ** np.arange(64), 0)
 
     def score_and_learn(self, batch: EdgeBatch) -> Doubles:
         return _score(
             self._cells,
-            batch.src_key,
-            batch.dst_key,
+            batch.ends,
             self._ticks.number(batch.time),
             self._fade,
             self._filtered,
@@ -82,42 +81,38 @@ class MidasF(MidasR):
     _filtered = True
 
 
+@inlined
+def _count(cell: Any, tick: float, fade: Doubles, filtered: bool) -> None:
+    if cell.tick != tick:
+        kept = fade[np.uint64(min(tick - cell.tick, len(fade) - 1))]
+        if filtered and cell.score < _FILTER_THRESHOLD:
+            cell.total += cell.current * (1 - kept) / (1 - fade[1])
+        elif filtered:  # each missed tick adds the mean so far
+            cell.total *= (tick - 1) / (cell.tick - 1)
+        cell.current, cell.tick = cell.current * kept, tick
+    cell.current += 1
+    if not filtered:
+        cell.total += 1
+
+
 @kernel
 def _score(
-    cells: Doubles,
-    src: Keys,
-    dst: Keys,
-    ticks: Ints,
-    fade: Doubles,
-    filtered: bool,
-    seed: np.uint64,
+    cells: Records, ends: Keys, ticks: Ints, fade: Doubles, filtered: bool, seed: np.uint64
 ) -> Doubles:
-    scores = np.zeros(len(src))
-    series = 1 / (1 - fade[1])
-    for i in range(len(src)):
-        tick = ticks[i] + 1.0
-        for sketch in range(len(cells)):
-            key = pair_key(src[i], dst[i]) if sketch == 0 else src[i] if sketch == 1 else dst[i]
-            key = mix(key ^ seed)
-            columns = bucket(key, _COLUMNS), bucket(key >> np.uint64(32), _COLUMNS)
-            current = total = np.inf
-            for row in range(_ROWS):
-                cell = cells[sketch, row, columns[row]]
-                if cell[_TICK] != tick:
-                    kept = fade[min(int(tick - cell[_TICK]), len(fade) - 1)]
-                    if filtered and cell[_SCORE] < _FILTER_THRESHOLD:
-                        cell[_TOTAL] += cell[_CURRENT] * (1 - kept) * series
-                    elif filtered:  # each missed tick adds the mean so far
-                        cell[_TOTAL] *= (tick - 1) / (cell[_TICK] - 1)
-                    cell[_CURRENT] *= kept
-                    cell[_TICK] = tick
-                cell[_CURRENT] += 1
-                if not filtered:
-                    cell[_TOTAL] += 1
-                current, total = min(current, cell[_CURRENT]), min(total, cell[_TOTAL])
-            excess = current * (tick - filtered) - total
-            score = excess * excess / (total * (tick - 1)) if total and tick > 1 else 0.0
-            for row in range(_ROWS):
-                cells[sketch, row, columns[row], _SCORE] = score
-            scores[i] = max(scores[i], score)
+    scores = np.empty(len(ends))
+    for i in range(len(ends)):
+        tick, highest = ticks[i] + 1.0, 0.0
+        for sketch in range(len(cells) // (_ROWS * _COLUMNS)):
+            key = mix((ends[i, sketch - 1] if sketch else pair_key(ends[i, 0], ends[i, 1])) ^ seed)
+            first = _ROWS * _COLUMNS * sketch
+            one = cells[first + bucket(key, _COLUMNS)]
+            other = cells[first + _COLUMNS + bucket(key >> np.uint64(32), _COLUMNS)]
+            _count(one, tick, fade, filtered)
+            _count(other, tick, fade, filtered)
+            total = min(one.total, other.total)
+            excess = min(one.current, other.current) * (tick - filtered) - total
+            divisor = total * (tick - 1)
+            one.score = other.score = score = excess * excess / divisor if divisor else 0.0
+            highest = max(highest, score)
+        scores[i] = highest
     return scores

@@ -1,9 +1,11 @@
 """The default detector: AddGraph's node states, widened. ``docs/model.md`` explains it."""
 
+from functools import cache
 from importlib.resources import files
 
 import numpy as np
 import safetensors.torch
+from torch import Tensor
 
 from detectors.alerts.alert import Reason
 from detectors.compiled import Doubles
@@ -14,7 +16,7 @@ from detectors.graph.batch import EdgeBatch
 from detectors.graph.clock import EventClock
 from detectors.graph.snapshots import SnapshotCutter
 from detectors.learning.adaptation import Adaptation
-from detectors.learning.learner import arrays, repeatable, seeded, tensors, usable_device
+from detectors.learning.learner import arrays, seeded, tensors, usable_device
 from detectors.learning.planting import KINDS
 from detectors.learning.rehearsal import Rehearsal
 from detectors.nn.network import Network
@@ -28,10 +30,17 @@ _WARMUP_EDGES = 1000
 
 def shipped_network() -> Network:
     """The pretrained weights that come with the package."""
+    weights = files("detectors.methods").joinpath("oddgraph.safetensors").read_bytes()
+    return _network(safetensors.torch.load(weights))
+
+
+_shared_network = cache(shipped_network)
+
+
+def _network(weights: dict[str, Tensor]) -> Network:
     with seeded(0):
         network = Network(len(KINDS))
-    weights = files("detectors.methods").joinpath("oddgraph.safetensors").read_bytes()
-    network.load_state_dict(safetensors.torch.load(weights))
+    network.load_state_dict(weights)
     return network
 
 
@@ -76,9 +85,8 @@ class OddGraph(EdgeDetector):
         self, options: Options | None = None, *, network: Network | None = None, learns: bool = True
     ) -> None:
         super().__init__(options)
-        self._network = network = network or shipped_network()
-        self.version = network.fingerprint()
-        self._advance, self._learns = network.states.advance, learns
+        self._learns = learns
+        self._adopt(network or _shared_network())
         self._events = self._evicted = self._expired = 0
         self._clock = EventClock(coasts=True)
         self._cutter = SnapshotCutter(
@@ -87,22 +95,21 @@ class OddGraph(EdgeDetector):
         self._graph = GraphMemory()
         self._surprises = Surprises()
         self._rehearsal = Rehearsal()
-        self._adaptation = Adaptation(network.head, usable_device(self.options.device))
         self._recent: list[tuple[int, EdgeBatch, Evidence]] = []
 
     def score_and_learn(self, batch: EdgeBatch) -> Doubles:
-        scores, self._recent = np.empty(len(batch)), []
+        scores: list[Doubles] = []
+        self._recent = []
         for rows, closes in self._cutter.split(batch.time):
             edges = batch[rows]
             evidence = self._arrive(edges)
-            scores[rows] = evidence.odds()[:, -1]
+            scores.append(evidence.odds().ravel())
             self._recent.append((rows.start, edges, evidence))
             while len(self._recent) > 1 and self._recent[1][0] <= rows.stop - EXPLAINED_EDGES:
                 del self._recent[0]
             if closes:
-                with repeatable():
-                    self._close()
-        return scores
+                self._close()
+        return scores[0] if len(scores) == 1 else np.concatenate([np.empty(0), *scores])
 
     def explain(self, row: int) -> list[Reason]:
         start, edges, evidence = next(run for run in reversed(self._recent) if run[0] <= row)
@@ -120,25 +127,28 @@ class OddGraph(EdgeDetector):
 
     def erase(self, age_us: int) -> None:
         until_us, self._recent = self._clock.now_us - age_us, []
-        with repeatable():
-            self._expired += self._graph.erase(until_us, self._advance)
+        self._expired += self._graph.erase(until_us, self._advance)
         self._surprises.erase(until_us)
-        self._rehearsal.erase(self._graph, until_us)
+        self._rehearsal.erase(until_us)
 
     def state_views(self) -> State:
         """Holds the pretrained weights too, so that it outlives those that ship."""
         return super().state_views() | nested("_network", arrays(self._network.state_dict()))
 
     def load_state_dict(self, state: State) -> None:
-        self._network.load_state_dict(tensors(part("_network", state)))
-        self.version = self._network.fingerprint()
+        stored, own = part("_network", state), arrays(self._network.state_dict())
+        if not all(np.array_equal(stored[name], weights) for name, weights in own.items()):
+            self._adopt(_network(tensors(stored)))
         super().load_state_dict(state)
 
+    def _adopt(self, network: Network) -> None:
+        """It is only read, so many graphs can share one."""
+        self._network, self._advance = network, network.states.advancer()
+        self.version = network.fingerprint()
+        self._adaptation = Adaptation(network.head, usable_device(self.options.device))
+
     def _arrive(self, edges: EdgeBatch) -> Evidence:
-        ends, elapsed = (
-            np.stack([edges.src_key, edges.dst_key], axis=1),
-            self._clock.advance(edges.time),
-        )
+        ends, elapsed = edges.ends, self._clock.advance(edges.time)
         self._events += len(edges)
         if self._learns:
             self._rehearsal.record(self._graph, ends, elapsed)
@@ -148,15 +158,15 @@ class OddGraph(EdgeDetector):
 
     def _close(self) -> None:
         self._graph.close(self._advance)
-        if self._learns:
-            rng, replays = np.random.default_rng([self.options.seed, self._events]), 0
-            for planted, seen in self._rehearsal.close(
-                self._graph, self._advance, rng, self.limits.side_bytes
-            ):
+        if self._learns and (replays := self._rehearsal.due(self._graph, self.limits)):
+            rng = np.random.default_rng([self.options.seed, self._events])
+            for left in reversed(range(replays)):
+                planted, seen = self._rehearsal.replay(
+                    self._graph, self._advance, rng, is_last=not left
+                )
                 self._adaptation.add(planted, seen, is_surging(seen), rng)
-                replays += 1
-            if replays:
-                self._adaptation.train(replays, rng)
+            self._adaptation.train(replays, rng)
+        self._rehearsal.close(self._graph)
         self._evicted += self._graph.fit(self.limits.graph_bytes)
         self._surprises.fit(self.limits.side_bytes)
         self._adaptation.fit(self.limits.side_bytes)

@@ -1,9 +1,11 @@
 """AddGraph's edge score."""
 
-import torch
-from torch import Tensor, nn
+from typing import Any
 
-from detectors.nn.exact import exact_matmul, exact_sum
+import torch
+from torch import nn
+
+from detectors.nn.dense import Array, dense
 
 
 class EdgeScore(nn.Module):
@@ -24,11 +26,13 @@ class EdgeScore(nn.Module):
         # Around zero, the square would make a feature's rise and its fall look alike.
         self.offset = nn.Parameter(torch.full((width,), 0.25))
 
-    def read(self, states: Tensor, features: Tensor) -> Tensor:
+    def read(self, states: Array, features: Array) -> Array:
         """Give ``h`` from ``(..., width)`` states and ``(..., features)`` features."""
-        projected = exact_matmul(features.flatten(end_dim=-2), self.projection)
-        return states + projected.view_as(states) + self.offset
+        rows = features.reshape(-1, features.shape[-1])
+        projected = dense(rows, self.projection, self.offset)
+        return states + projected.reshape(states.shape)
 
-    def forward(self, h_src: Tensor, h_dst: Tensor) -> Tensor:
-        joined = self.a * h_src + self.b * h_dst
-        return self.beta * (exact_sum(joined * joined) - self.mu)
+    def forward(self, h_src: Array, h_dst: Array) -> Array:
+        joined: Any = self.a * h_src + self.b * h_dst
+        score: Array = self.beta * ((joined * joined).sum(-1) - self.mu)
+        return score

@@ -1,21 +1,23 @@
 """The default detector's network: AddGraph's node states, and a head that reads an edge."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import pairwise
+from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from detectors.compiled import Floats
 from detectors.features import counts, memory
-from detectors.graph.snapshots import Snapshot
+from detectors.nn.arrays import on_arrays
 from detectors.nn.attention import WindowAttention
 from detectors.nn.cell import GcnGruCell
-from detectors.nn.exact import exact_layer
+from detectors.nn.dense import NOTHING, RELU, TANH, Array, Dense, dense, side_by_side
 
 Reader = Callable[[Floats], Floats]
+"""A head on arrays. The columns after those of its kinds mean nothing."""
 
 _HIDDEN, _OUTPUTS = (64, 32), 16
 
@@ -26,24 +28,22 @@ class NodeStates(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         width = memory.STATE_WIDTH
-        self.entry = nn.Linear(counts.NODE_COUNTS, width)
+        self.entry = Dense(counts.NODE_COUNTS, width, TANH)
         self.attention = WindowAttention(width)
         self.cell = GcnGruCell(2 * width, width, layers=1)
 
-    def forward(self, features: Tensor, window: Tensor, links: Tensor, weights: Tensor) -> Tensor:
-        """Give new states from ``(nodes, counts)`` and ``(nodes, window, width)``."""
-        own = torch.tanh(self.entry(features))
-        states: Tensor = self.cell(
-            torch.cat([own, window[:, 0]], dim=1), links, weights, self.attention(window)
-        )
+    def forward(self, features: Array, window: Array, links: Any, weights: Array) -> Array:
+        """Give new states from ``(nodes, counts)`` and ``(window, nodes, width)``."""
+        own = side_by_side(self.entry(features), window[0])
+        states: Array = self.cell(own, links, weights, self.attention(window))
         return states
 
-    @torch.inference_mode()
-    def advance(self, snapshot: Snapshot, features: Floats, window: Floats) -> Floats:
+    def advancer(self) -> memory.Advance:
         """The same on arrays, as :meth:`GraphMemory.close` asks for it."""
-        arrays = features, window, snapshot.edge_index, snapshot.edge_weight
-        states: Floats = self(*map(torch.from_numpy, arrays)).numpy()
-        return states
+        states = on_arrays(self).forward
+        return lambda graph, counts, window: states(
+            counts, window, graph.edge_index, graph.edge_weight
+        )
 
 
 class EdgeHead(nn.Module):
@@ -64,28 +64,39 @@ class EdgeHead(nn.Module):
         self.biases = nn.ParameterList(torch.zeros(outputs) for outputs in widths[1:])
 
     def forward(self, features: Tensor) -> Tensor:
-        *hidden, (weight, bias) = self._layers()
-        for each in hidden:
-            features = torch.addmm(each[1], features, each[0]).relu_()
-        return torch.addmm(bias, features, weight)[:, : self._kinds]
+        return self.on_standard(self.standardised(features))
+
+    def standardised(self, features: Tensor) -> Tensor:
+        """Features as the first layer takes them."""
+        return (features - self.centre) / self.spread
+
+    def on_standard(self, rows: Tensor) -> Tensor:
+        """The log odds, from standardised features."""
+        return _through([*zip(self.weights, self.biases, strict=True)], rows)[:, : self._kinds]
 
     @torch.no_grad()
-    def reader(self) -> Reader:
-        """The head as it is now, on arrays. No row's result depends on the other rows."""
-        layers = [[each.numpy(force=True).copy() for each in layer] for layer in self._layers()]
+    def reader(self, flat: Tensor | None = None) -> Reader:
+        """The head on arrays, as it is now or else with all of its parameters from one vector.
 
-        def read(features: Floats) -> Floats:
-            for number, (weight, bias) in enumerate(layers, 1):
-                features = exact_layer(features, weight, bias, number < len(layers))
-            return np.ascontiguousarray(features[:, : self._kinds])
-
-        return read
-
-    def _layers(self) -> list[tuple[Tensor, Tensor]]:
-        (weight, bias), *rest = zip(self.weights, self.biases, strict=True)
+        No row's result depends on the other rows.
+        """
+        own = list(self.parameters())
+        given = own if flat is None else flat.split([each.numel() for each in own])
+        # torch's copies begin on a cache line, which makes the product a quarter faster.
+        copies = [each.view_as(old).cpu().clone() for each, old in zip(given, own, strict=True)]
+        weights, biases = copies[: len(self.weights)], copies[len(self.weights) :]
         # Standardising the first layer's weights costs far less than standardising its inputs.
-        weight = weight / self.spread[:, None]
-        return [(weight, bias - self.centre @ weight), *rest]
+        weights[0] /= self.spread.cpu()[:, None]
+        biases[0] -= (self.centre.cpu()[:, None] * weights[0]).sum(dim=0)
+        return partial(
+            _through, [(w.numpy(), b.numpy()) for w, b in zip(weights, biases, strict=True)]
+        )
+
+
+def _through(layers: Sequence[Sequence[Array]], rows: Array) -> Array:
+    for layer in layers:
+        rows = dense(rows, layer[0], layer[1], NOTHING if layer is layers[-1] else RELU)
+    return rows
 
 
 class Network(nn.Module):

@@ -4,22 +4,23 @@ Each is put on the scale of log odds, and the score is the log of the odds' sum:
 as the strongest case against it.
 """
 
-from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from detectors.compiled import Doubles, Flags, Floats, inlined, kernel
+from detectors.compiled import Doubles, Flags, Floats, Records, inlined, kernel
 from detectors.features import counts
 from detectors.features.counts import CLIMATE, NODE_WIDTH, PAIR, RECEIVED, SENT
 from detectors.features.memory import Seen
 from detectors.features.surprises import CONTEXT, SURPRISE
-from detectors.lanes import LANES, halved, load, splat, total
+from detectors.lanes import LANES, halved, highest, larger, load, pack, total
 from detectors.learning.planting import KINDS
 from detectors.nn.network import Reader
 
 LEARNED, SURGE, ATTRIBUTES = range(3)
 
-_STRAY, _FAN_IN, _TAKEOVER, _FLOOD = map(KINDS.index, ("stray", "fan-in", "takeover", "flood"))
+_NONE, _LOG2_E = -1e4, float(np.log2(np.e))
+_STRAY, _FAN_IN, _TAKEOVER = map(KINDS.index, ("stray", "fan-in", "takeover"))
 # Real traffic is full of mass mailings and sudden crowds, and seldom looks like a takeover.
 _PRIOR_OF = {
     "stray": 0.8,
@@ -32,8 +33,11 @@ _PRIOR_OF = {
     "sweep": -1.5,
     "beacon": -1.0,
     "one-shot": -3.5,
+    "flood": _NONE,  # planted so that the head knows them from other kinds; surges score them
 }
-_PRIORS = np.array([_PRIOR_OF.get(kind, 0) for kind in KINDS], np.float32)
+# The twelve kinds and the four other sorts of evidence fill two rows of lanes.
+_PRIORS = np.array([*(_PRIOR_OF.get(kind, 0) for kind in KINDS), *[_NONE] * 4], np.float32)
+_ONLY = np.eye(2 * LANES, dtype=np.float32)
 _RAPID_STEP, _UNREAD = 1 / 12, -12.0
 _USUAL_CROWD = 3.7  # in doublings
 _EVEN_SURGE = 7.0  # the surge, in doublings, at which the odds are even
@@ -47,16 +51,15 @@ _HIGHEST_FLOOR = 3.5
 
 def read(head: Reader, seen: Seen) -> Floats:
     """The head's log odds of each kind. A pair's rapid repeats are left to the surges."""
-    fresh = seen.step > _RAPID_STEP
-    if fresh.all():
+    fresh = (seen.stamps["step"] > _RAPID_STEP).nonzero()[0]
+    if len(fresh) == len(seen.stamps):
         return head(seen.features)
-    logits = np.full((len(fresh), len(KINDS)), _UNREAD, np.float32)
-    logits[fresh] = head(seen.features.compress(fresh, axis=0))
+    logits = np.full((len(seen.stamps), 2 * LANES), _UNREAD, np.float32)
+    logits[fresh] = head(seen.features.take(fresh, axis=0))
     return logits
 
 
-@dataclass(frozen=True, slots=True)
-class Evidence:
+class Evidence(NamedTuple):
     """All that was known of some edges on arrival, the head, and what it made of that."""
 
     head: Reader
@@ -67,7 +70,8 @@ class Evidence:
 
     def odds(self, *, in_parts: bool = False) -> Doubles:
         """For each edge, the log odds in all, after those by the three parts if asked for."""
-        return _combine(self.seen, self.logits, self.runs, self.surprises, in_parts)
+        seen = self.seen.features, self.seen.surges, self.seen.stamps
+        return _combine(seen, self.logits, self.runs, self.surprises, in_parts)
 
 
 def is_surging(seen: Seen) -> Flags:
@@ -77,20 +81,16 @@ def is_surging(seen: Seen) -> Flags:
 
 
 @inlined
-def _sum_of_odds(terms: Floats) -> float:
-    top = terms[0]
-    for at in range(1, 2 * LANES):
-        top = max(top, terms[at])
-    scale = splat(1 / np.log(2))
-    shares = halved((splat(top) - load(terms, 0)) * scale)
-    shares = shares + halved((splat(top) - load(terms, LANES)) * scale)
+def _sum_of_odds(low: Any, high: Any) -> float:
+    top = highest(larger(low, high))
+    shares = halved((top - low) * _LOG2_E) + halved((top - high) * _LOG2_E)
     return float(top + np.log(total(shares)))
 
 
 @inlined
 def _doublings(features: Floats, i: int, at: int, least: float) -> float:
     """``log2`` of a count, taken to be no less than ``2 ** least``."""
-    return float(max(8 * features[i, at] + np.log2(counts.FAINTEST), least))
+    return float(max(8 * features[i, at] + counts.LOG_FAINTEST, least))
 
 
 @inlined
@@ -119,39 +119,50 @@ def _surge(features: Floats, surges: Floats, repeats: float, i: int) -> float:
     return float(surge + 2 * max(surge - _CERTAIN_SURGE, 0))
 
 
+@inlined
+def _kinds(logits: Floats, i: int, at: int, run: float, crowd: float) -> Any:
+    """Eight of the head's log odds, with their priors and what adds to a takeover and a fan-in."""
+    odds = load(logits, 2 * LANES * i + at) + load(_PRIORS, at)
+    return (
+        odds
+        + load(_ONLY, 2 * LANES * _TAKEOVER + at) * run
+        + load(_ONLY, 2 * LANES * _FAN_IN + at) * crowd
+    )
+
+
 @kernel
 def _combine(
-    seen: Seen, logits: Floats, runs: Floats, surprises: Floats, in_parts: bool
+    seen: tuple[Floats, Floats, Records],
+    logits: Floats,
+    runs: Floats,
+    surprises: Floats,
+    in_parts: bool,
 ) -> Doubles:
-    kinds = logits.shape[1]
-    features, surges, repeats = seen.features, seen.surges, seen.repeats
-    odds = np.empty((len(logits), 4))
-    terms = np.full(2 * LANES, -1e4, np.float32)
+    features, surges, stamps = seen
+    odds = np.empty((len(logits), 4 if in_parts else 1))
     for i in range(len(logits)):
-        for kind in range(kinds):
-            terms[kind] = logits[i, kind] + _PRIORS[kind]
-        terms[_TAKEOVER] += runs[i]
-        # A crowd's discount is earned back as it comes faster than the target is used to.
-        terms[_FAN_IN] += 3 * min(max(surges[i, 2, 0] - _USUAL_CROWD, 0), 2)
-        terms[kinds], mean = _surge(features, surges, repeats[i], i), 0.0
-        attributes, most, total = 0, 0.0, 0.0
-        terms[kinds + 1] = terms[kinds + 2] = -1e4
-        for each in surprises[i]:
-            attributes += each[CONTEXT] >= 0
-            most, total = max(most, each[SURPRISE]), total + each[SURPRISE]
+        surge = _surge(features, surges, stamps[i].repeats, i)
+        attributes, most, mean, attribute, both = 0, 0.0, 0.0, _NONE, _NONE
+        for each in range(surprises.shape[1]):
+            attributes += surprises[i, each, CONTEXT] >= 0
+            most, mean = (
+                max(most, surprises[i, each, SURPRISE]),
+                mean + surprises[i, each, SURPRISE],
+            )
         if attributes:
-            mean = total / attributes
-            surprise = most + mean - most / attributes
-            terms[kinds + 1] = _SURPRISE_SLOPE * (surprise - _EVEN_SURPRISE)
+            mean /= attributes
+            attribute = _SURPRISE_SLOPE * (most + mean - most / attributes - _EVEN_SURPRISE)
             # Volume and attributes are separate witnesses, so where both speak their odds add.
-            terms[kinds + 2] = min(terms[kinds], _CERTAIN_SURGE) + terms[kinds + 1] + _AGREEMENT
-        # Floods are planted so that the head knows them from other kinds. Surges score them.
-        terms[_FLOOD] = _floor(features, i, logits[i, _STRAY], mean)
-        odds[i, 3] = _sum_of_odds(terms)
+            both = min(surge, _CERTAIN_SURGE) + attribute + _AGREEMENT
+        # A crowd's discount is earned back as it comes faster than the target is used to.
+        crowd = 3 * min(max(surges[i, 2, 0] - _USUAL_CROWD, 0), 2)
+        low, high = _kinds(logits, i, 0, runs[i], crowd), _kinds(logits, i, LANES, runs[i], crowd)
+        floor = _floor(features, i, logits[i, _STRAY], mean)
+        others = pack((_NONE, _NONE, _NONE, _NONE, floor, surge, attribute, both))
+        odds[i, -1] = _sum_of_odds(low, larger(high, others))
         if in_parts:
-            surge, attribute, both = terms[kinds : kinds + 3]
             odds[i, SURGE] = max(surge, both) if surge > -_AGREEMENT else surge
             odds[i, ATTRIBUTES] = max(attribute, both) if attribute > -_AGREEMENT else attribute
-            terms[kinds:] = -1e4
-            odds[i, LEARNED] = _sum_of_odds(terms)
+            others = pack((_NONE, _NONE, _NONE, _NONE, floor, _NONE, _NONE, _NONE))
+            odds[i, LEARNED] = _sum_of_odds(low, larger(high, others))
     return odds

@@ -55,7 +55,7 @@ def explain(edges: EdgeBatch, evidence: Evidence, row: int, typical: Floats) -> 
 
 def _learned(seen: Seen, ends: tuple[str, str], typical: Floats) -> Iterator[tuple[Reason, Floats]]:
     """Each possible reason, and the features as they would be without it."""
-    features, beat_s = seen.features[0], float(seen.beat_s[0])
+    features, beat_s = seen.features[0], float(seen.stamps["beat_s"][0])
     for end, node in enumerate(ends):
         half = slice(end * NODE_WIDTH, (end + 1) * NODE_WIDTH)
         yield from _new_peers(features, end, node, beat_s)
@@ -145,7 +145,7 @@ def _new_peers(
 
 def _unlikely_run(seen: Seen, node: str) -> Reason:
     new = round(float(count_of(seen.features[0, counts.NEW_SENT + _RECENT_LANES - 1])) + 1)
-    span_s = HALF_LIVES[_RECENT_LANES - 1] / np.log(2) * seen.beat_s[0]
+    span_s = HALF_LIVES[_RECENT_LANES - 1] / np.log(2) * seen.stamps["beat_s"][0]
     text = (
         f"{node} made about {some(new, 'new contact')} in {duration(span_s)}, unlike its usual ones"
     )
@@ -165,7 +165,7 @@ def _surge(seen: Seen, ends: tuple[str, str]) -> Reason:
         f"{ends[0]} sent {edges}",
         f"{ends[1]} received {edges}",
     )
-    span_s = surges.SPANS_IN_PULSES[span] * seen.beat_s[0]
+    span_s = surges.SPANS_IN_PULSES[span] * seen.stamps["beat_s"][0]
     text = f"{did[who]} in {duration(span_s)}; usually {usual:g}"
     return Reason(code="surge", node=ends[who == 2], text=text, observed=observed, usual=usual)
 

@@ -7,9 +7,10 @@ were all plausible is trusted the more.
 
 import numpy as np
 
-from detectors.compiled import Floats, kernel
+from detectors.compiled import AHEAD, Floats, Ints, Records, kernel
 from detectors.features.counts import UNMET
 from detectors.features.memory import GraphMemory, Seen
+from detectors.lanes import prefetch
 from detectors.learning.planting import KINDS
 
 _REWIRE = KINDS.index("rewire")
@@ -21,17 +22,20 @@ _MET_BEFORE = -2.0  # a takeover shows in first contacts
 
 def follow(graph: GraphMemory, seen: Seen, logits: Floats) -> Floats:
     """Give the log odds that each edge's source had earned before it, and then add the edge."""
-    return _follow(graph.nodes["run"], seen, logits)
+    return _follow(graph.nodes.rows, seen.features, seen.slots, seen.stamps, logits)
 
 
 @kernel
-def _follow(runs: np.ndarray, seen: Seen, logits: Floats) -> Floats:
+def _follow(
+    nodes: Records, features: Floats, slots: Ints, stamps: Records, logits: Floats
+) -> Floats:
     earned = np.full(len(logits), _MET_BEFORE, np.float32)
     for i in range(len(logits)):
-        if seen.features[i, UNMET]:
-            slot, beat = seen.slots[i, 0], seen.beat[i]
-            run = runs[slot, 0] * 0.5 ** ((beat - runs[slot, 1]) / _HALF_LIFE_BEATS)
+        prefetch(nodes[slots[min(i + 4 * AHEAD, len(slots) - 1), 0]].run, 0)
+        if features[i, UNMET]:
+            own, beat = nodes[slots[i, 0]].run, stamps[i].beat
+            run = own[0] * np.exp2(np.float32((own[1] - beat) / _HALF_LIFE_BEATS))
             earned[i] = min(max(run, -_MOST), _MOST)
             step = _WEIGHT * (logits[i, _REWIRE] - _USUAL_ODDS)
-            runs[slot, 0], runs[slot, 1] = run + min(max(step, _LEAST_STEP), _MOST_STEP), beat
+            own[0], own[1] = run + min(max(step, _LEAST_STEP), _MOST_STEP), beat
     return earned

@@ -6,6 +6,7 @@ import signal
 import sys
 from argparse import SUPPRESS, ArgumentParser
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NoReturn
 
 from detectors.errors import InvalidOptionError, OddedgeError
@@ -15,6 +16,16 @@ from stream.errors import SettingsError
 from stream.settings import SECRETS, Settings
 from stream.settings.sources import load
 from stream.triage.text import printable
+
+
+def command() -> NoReturn:
+    """Run, and leave at once. With torch loaded, Python takes half a second to take itself down."""
+    # Arrow, BLAS and torch would each start a thread for every core, whatever a container's quota.
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+    status = main()
+    with suppress(BrokenPipeError):
+        sys.stdout.flush()
+    os._exit(status)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -32,6 +32,7 @@ _ROUND_EDGES = 65_536
 _KEPT_EACH_ROUND = 1 - 1 / 1024
 _FIXED_BYTES = 500_000  # a graph's weights and calibration, which its limit does not cover
 _EVICTED_PART = 8
+_FULLY_TAUGHT = 4  # a young graph's training takes seconds, so more than these must share theirs
 _TICKS_PER_AGE = 100
 _COUNTS = ("snapshots", "evicted", "expired", "late")
 # Slots are threads, and learning changes a setting of torch that the whole process shares.
@@ -213,7 +214,8 @@ class Graphs:
         if not name:
             return self._limits
         memory_bytes = self._roster.seats[name].memory_bytes - _FIXED_BYTES
-        return replace(self._limits, memory_bytes=memory_bytes)
+        share = min(_FULLY_TAUGHT / self._roster.capacity, 1)
+        return replace(self._limits, memory_bytes=memory_bytes, learning_share=share)
 
     def _is_over(self, name: str, now: float) -> bool:
         quiet_s = now - self._roster.seats[name].active_at

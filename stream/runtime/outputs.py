@@ -43,7 +43,11 @@ def writer_for(path: Path) -> _Writer:
 def _write_parquet(parts: Iterable[pl.DataFrame], path: Path) -> None:
     tables = (part.to_arrow() for part in parts)
     first = next(tables)
-    options = {"compression": "zstd", "use_dictionary": False}
+    options = {
+        "compression": "snappy",
+        "use_dictionary": False,
+        "write_statistics": ["time", "score"],
+    }
     with pyarrow.parquet.ParquetWriter(path, first.schema, **options) as writer:
         for table in chain([first], tables):
             writer.write_table(table)

@@ -1,11 +1,13 @@
 """From settings to the pipeline and the Kafka connection."""
 
-import atexit
 import gc
+import logging
 from contextlib import closing
 from functools import cache
 from pkgutil import resolve_name
 from typing import Any
+
+from numba.core import event
 
 from detectors import registry
 from detectors.contract import Options
@@ -19,10 +21,26 @@ from stream.runtime import models
 from stream.settings import Settings
 from stream.settings.values import size_bytes, span_s
 
+_log = logging.getLogger(__name__)
 LEAST_GRAPH_BYTES = 1_250_000
 
 _MOST_BUFFER_BYTES = 256 * 10**6
+_OBJECTS_PER_COLLECTION = 100_000  # more than a poll makes, all of which soon go by themselves
 _AGE_IN_MEMORY = 0.95  # the rest is the time in which old checkpoints are replaced
+
+
+class _Compiling(event.Listener):  # type: ignore[misc]
+    """Says why a first run waits."""
+
+    def on_start(self, _: object) -> None:
+        event.unregister("numba:compile", self)
+        _log.info("Compiling for this machine, which takes up to 20 s. Later runs reuse the result")
+
+    def on_end(self, _: object) -> None:
+        pass
+
+
+event.register("numba:compile", _Compiling())
 
 
 def detector_options(settings: Settings, device: str = "cpu") -> Options:
@@ -83,8 +101,8 @@ def _load(detector: str) -> None:
         resolve_name(registry.CATALOGUE[detector].target)
     finally:
         gc.freeze()
+        gc.set_threshold(_OBJECTS_PER_COLLECTION)
         gc.enable()
-        atexit.register(gc.unfreeze)  # or torch's extensions report leaks
 
 
 def open_client(settings: Settings, **properties: Any) -> closing[Client]:

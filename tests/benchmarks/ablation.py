@@ -15,7 +15,7 @@ import numpy as np
 import polars as pl
 from sklearn.metrics import average_precision_score
 
-from detectors import EdgeBatch
+from detectors import EdgeBatch, Limits
 from detectors.features import memory, pictures
 from detectors.learning.learner import seeded
 from detectors.learning.planting import KINDS
@@ -36,10 +36,10 @@ def untrained():
     return network
 
 
-def precision(edges, **options):
-    scores = OddGraph(**options).score_and_learn(
-        EdgeBatch.of(edges["src"], edges["dst"], edges["time"])
-    )
+def precision(edges, share=1, **options):
+    detector = OddGraph(**options)
+    detector.limits = Limits(learning_share=share)
+    scores = detector.score_and_learn(EdgeBatch.of(edges["src"], edges["dst"], edges["time"]))
     judged = edges.with_columns(score=scores).filter(pl.col("id") > 0.3 * len(edges))
     subtle = judged.filter(pl.col("kind").is_null() | pl.col("kind").is_in(["rewire", "takeover"]))
     return [
@@ -63,12 +63,13 @@ def main():
         print(f"{name:28}", *(f"{a:.2f} / {b:.2f}" for a, b in means), sep=" | ", flush=True)
 
     line("whole")
-    with mock.patch.object(NodeStates, "advance", staticmethod(memory.stateless)):
+    with mock.patch.object(NodeStates, "advancer", return_value=memory.stateless):
         line("no learned states")
         with mock.patch.object(pictures, "repaint"):
             line("no states and no pictures")
     with mock.patch.object(runs, "follow", lambda *given: np.zeros(len(given[2]), np.float32)):
         line("no runs")
+    line("one of a thousand graphs", share=1 / 32)
     line("no online learning", learns=False)
     line("no pretraining", network=untrained())
     line("out of order", delayed)

@@ -9,9 +9,10 @@ import pytest
 
 from tests.support.tools import ROOT
 
-KERNEL = """from detectors.compiled import bucket
-bucket(1, 2)
-print("loaded" if bucket.stats.cache_hits else "compiled")
+KERNEL = """import numpy
+from detectors.graph.batch import _first_wild as kernel
+kernel(numpy.zeros(1))
+print("loaded" if kernel.stats.cache_hits else "compiled")
 """
 
 

@@ -6,12 +6,11 @@ from sklearn.metrics import roc_auc_score
 from detectors import EdgeBatch, Options
 from detectors.features import activity
 from detectors.graph.snapshots import Snapshot
-from detectors.graph.table import Table
+from detectors.graph.table import Table, row_type
 from detectors.learning.negatives import corrupt, draw_strangers
-from detectors.methods.addgraph import AddGraph
-from detectors.nn.exact import exact_matmul
+from detectors.methods.addgraph import NODE, AddGraph
 from detectors.state import part
-from tests.support.streams import batch, traffic
+from tests.support.streams import batch, rows_of, traffic
 
 EDGES = batch(traffic(ordinary=1500, incidents=0))
 
@@ -32,7 +31,7 @@ def test_the_loss_reaches_every_weight():
     detector.score_and_learn(EDGES)
     state = detector.state_dict()
     weights = part("_learner.network", state)
-    moments = [state[f"_learner.adam.{number}.exp_avg_sq"] for number in range(len(weights))]
+    moments = [state[f"_learner.adam.{number}.square"] for number in range(len(weights))]
     assert {name.split(".")[0] for name in weights} == {"attention", "cell", "score"}
     # The penalty alone would leave these at about 1e-15.
     assert all(moment.max() > 1e-13 for moment in moments)
@@ -41,9 +40,9 @@ def test_the_loss_reaches_every_weight():
 def test_only_touched_nodes_move():
     detector = AddGraph(Options(snapshot_events=2))
     detector.score_and_learn(EdgeBatch.of([0, 2], [1, 3], [0, 0]))
-    before = detector.state_dict()["_nodes.state"]
+    before = rows_of(detector, "_nodes", NODE)["state"]
     detector.score_and_learn(EdgeBatch.of([0, 0], [1, 1], [0, 0]))
-    moved = (detector.state_dict()["_nodes.state"] != before).any(axis=1)
+    moved = (rows_of(detector, "_nodes", NODE)["state"] != before).any(axis=1)
     assert moved.tolist() == [True, True, False, False]
 
 
@@ -73,7 +72,7 @@ def test_the_callers_torch_settings_neither_matter_nor_change():
 
 def test_negatives_replace_the_busier_end_and_are_never_real_edges():
     leaves = np.arange(1, 10)
-    snapshot = Snapshot.of(np.zeros(9, np.int64), leaves)
+    snapshot = Snapshot.of(np.c_[np.zeros(9, np.int64), leaves])
     slots = np.tile([[0], [1], [50]], 4000)
     replaces_src, usable = corrupt(snapshot, slots, np.random.default_rng(0))
     assert replaces_src.mean() == pytest.approx(0.9, abs=0.02)
@@ -89,7 +88,7 @@ def test_strangers_are_never_nodes_of_the_future():
 
 
 def test_activity_is_the_faded_count_before_each_edge():
-    nodes, rng = Table(**activity.COLUMNS), np.random.default_rng(0)
+    nodes, rng = Table(row_type(**activity.COLUMNS)), np.random.default_rng(0)
     src, dst = nodes.slots(rng.integers(40, size=(2, 5000)).astype(np.uint64))
     features = activity.observe(nodes, np.stack([src, dst]), 0)
     ages = 4999 - np.arange(4999)
@@ -98,12 +97,3 @@ def test_activity_is_the_faded_count_before_each_edge():
         for end in (src, dst)
     ]
     assert features[0, -1] ** 4 == pytest.approx(np.concatenate(counts), rel=1e-3, abs=1e-6)
-
-
-@torch.no_grad()  # with gradients on, the exact product is torch's own
-def test_the_exact_product_matches_torchs_and_ignores_the_other_rows():
-    torch.manual_seed(0)
-    rows, weight = torch.randn(7, 5), torch.randn(5, 32)
-    product = exact_matmul(rows, weight)
-    torch.testing.assert_close(product, rows @ weight)
-    assert torch.equal(product, torch.cat([exact_matmul(row[None], weight) for row in rows]))

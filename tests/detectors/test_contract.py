@@ -65,7 +65,7 @@ def test_saving_and_restoring_equals_never_stopping(name, options, stop):
 
 @every_detector
 def test_inputs_are_left_alone(name):
-    columns = EDGES.time, EDGES.src_key, EDGES.dst_key
+    columns = EDGES.time, EDGES.ends
     before = [column.copy() for column in columns]
     create(name).score_and_learn(EDGES)
     assert all(map(np.array_equal, columns, before))

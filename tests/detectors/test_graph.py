@@ -9,7 +9,7 @@ from detectors import EdgeBatch, OddedgeError, Options, create
 from detectors.graph.clock import US, EventClock
 from detectors.graph.keys import node_keys
 from detectors.graph.snapshots import Snapshot, SnapshotCutter
-from detectors.graph.table import Table
+from detectors.graph.table import Table, row_type
 
 
 @given(st.lists(st.integers(-(2**63), 2**63 - 1), min_size=1))
@@ -38,7 +38,7 @@ def test_different_ids_have_different_keys_wherever_they_stand(ids):
 def test_any_kind_of_column_gives_the_same_keys(column):
     times = np.array(["2020-01-01", "2020-01-02"], "M8[ns]")
     edges = EdgeBatch.of(column, ["7", "b"], times)
-    assert np.array_equal(edges.src_key, edges.dst_key)
+    assert np.array_equal(edges.ends[:, 0], edges.ends[:, 1])
     assert edges.time.tolist() == [1577836800, 1577923200]
 
 
@@ -66,14 +66,44 @@ def test_bad_options_are_named():
         create("x")
 
 
-def test_eviction_keeps_the_worthy_and_a_newcomer_inherits_nothing():
-    nodes, keys = Table(mark=(np.int64, ())), node_keys(pa.array(range(100)))
+@pytest.mark.parametrize(("count", "limit"), [(100, 80), (60_000, 55_000)])
+def test_eviction_keeps_the_worthy_and_a_newcomer_inherits_nothing(count, limit):
+    nodes, keys = Table(row_type(mark=(np.int64, ()))), node_keys(pa.array(range(count)))
+    marks = 1 + np.random.default_rng(0).permutation(count)
+    nodes.slots(keys)
+    nodes["mark"][:] = marks
+    evicted = nodes.fit(limit * (32 + 36), lambda rows: rows["mark"].astype(np.float32))
+    assert 7 / 8 * limit <= nodes.size == count - evicted < limit
     slots = nodes.slots(keys)
-    nodes["mark"][slots] = np.arange(1, 101)
-    assert nodes.fit(80 * 80, lambda: nodes["mark"].astype(np.float32)) == 30
-    assert nodes.size == 70
-    slots = nodes.slots(keys)
-    assert nodes["mark"][slots].tolist() == [0] * 30 + list(range(31, 101))
+    lost = nodes["mark"][slots] != marks
+    assert lost.sum() == evicted
+    assert not nodes["mark"][slots[lost]].any()
+    assert marks[lost].max() <= 1.1 * evicted
+
+
+def test_a_table_gives_its_memory_back_when_its_limit_falls():
+    nodes, keys = Table(row_type(mark=(np.int64, ()))), node_keys(pa.array(range(50_000)))
+    nodes.slots(keys)
+    for limit_bytes in (10**7, 10**5):
+        nodes.fit(limit_bytes, lambda rows: rows["key"].astype(np.float32))
+    assert nodes.rows.nbytes < 2 * 10**5
+    assert np.array_equal(nodes.slots(nodes["key"].copy()), np.arange(nodes.size))
+
+
+@given(st.integers(0, 2**32))
+def test_a_table_finds_what_a_dict_would_through_growth_and_drops(seed):
+    """The keys share their low bits, so they pile up in the index, and round its end."""
+    rng, table, marks = np.random.default_rng(seed), Table(row_type(mark=(np.int64, ()))), {}
+    for turn in range(1, 12):
+        keys = (rng.integers(50, size=40) << 32 | 2**32 - 1 - rng.integers(9, size=40)).astype("u8")
+        slots = table.slots(keys)
+        assert table["mark"][slots].tolist() == [marks.get(key, 0) for key in keys.tolist()]
+        table["mark"][slots], marks = turn, marks | dict.fromkeys(keys.tolist(), turn)
+        doomed = np.flatnonzero(rng.random(table.size) < 0.3)
+        for key in table["key"][doomed].tolist():
+            del marks[key]
+        table.drop(doomed)
+        assert dict(zip(table["key"].tolist(), table["mark"].tolist(), strict=True)) == marks
 
 
 @pytest.mark.parametrize("wild", [0.0, 4.07e9])
@@ -121,8 +151,8 @@ def test_default_snapshots_grow_from_50_to_10000():
 
 
 def test_a_snapshot_is_undirected_and_counts_repeats():
-    snapshot = Snapshot.of(np.array([4, 9, 2, 7]), np.array([9, 4, 4, 7]))
-    assert snapshot.slots[snapshot.edge_index].T.tolist() == [[2, 4], [4, 2], [4, 9], [9, 4]]
-    assert snapshot.edge_weight == pytest.approx([1, 1, 1 + np.log(2), 1 + np.log(2)])
-    assert snapshot.find(np.array([7, 8, 99])).tolist() == [2, -1, -1]
-    assert snapshot.links(np.array([9, 2]), np.array([4, 9])).tolist() == [3, -1]
+    snapshot = Snapshot.of(np.array([[4, 9], [9, 4], [2, 4], [7, 7]]))
+    assert snapshot.slots[snapshot.edge_index].T.tolist() == [[4, 9], [4, 2], [9, 4], [2, 4]]
+    assert snapshot.edge_weight == pytest.approx([1 + np.log(2), 1] * 2)
+    assert snapshot.find(np.array([7, 8, 99])).tolist() == [3, -1, -1]
+    assert snapshot.links(np.array([9, 2]), np.array([4, 9])).tolist() == [2, -1]

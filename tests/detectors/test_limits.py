@@ -48,7 +48,7 @@ def test_an_id_and_its_key_are_erased_by_the_deadline(name, idle):
     edges, pipeline = with_a_secret(), Pipeline(name, limits=Limits(max_age_s=600))
     pipeline.process(edges)
     pipeline.close_incidents()
-    key = edges.src_key[7000].tobytes()
+    key = edges.ends[7000, 0].tobytes()
     assert key in stored(pipeline)
     assert b"secret-name" in stored(pipeline)
     if idle:

@@ -20,7 +20,7 @@ from detectors.methods.oddgraph import OddGraph, shipped_network
 from detectors.state import part
 from stream.evaluate import truth
 from tests.support import scenarios
-from tests.support.streams import START, batch, cut, traffic
+from tests.support.streams import START, batch, cut, rows_of, traffic
 
 
 @pytest.fixture(scope="module")
@@ -173,6 +173,12 @@ def test_types_keep_equal_ids_apart_and_undirected_edges_have_no_first_end():
     assert np.array_equal(one, other)
 
 
+def test_typed_pairs_that_swap_their_ids_are_not_one_pair():
+    graph, edges = GraphMemory(), EdgeBatch.of([1, 2], [2, 1], [0, 1], types=("user", "item"))
+    graph.observe(edges.ends, np.arange(2))
+    assert graph.pairs.size == 2
+
+
 def test_one_off_ids_do_not_push_out_established_nodes():
     regulars, bots = np.random.default_rng(0).integers(50, size=4000), np.arange(1000, 7000)
     detector = OddGraph(learns=False)
@@ -180,8 +186,8 @@ def test_one_off_ids_do_not_push_out_established_nodes():
     src, dst = np.r_[regulars, bots], np.r_[100 + regulars % 5, np.full(len(bots), 100)]
     detector.score_and_learn(EdgeBatch.of(src, dst, np.arange(len(src))))
     assert detector.status().evicted > 5000
-    held = detector.state_dict()["_graph.nodes.key"]
-    assert np.isin(EdgeBatch.of(regulars, regulars, regulars).src_key, held).all()
+    held = rows_of(detector, "_graph.nodes", memory.NODE)["key"]
+    assert np.isin(EdgeBatch.of(regulars, regulars, regulars).ends[:, 0], held).all()
 
 
 def test_rehearsals_leave_no_trace_in_the_graph():
@@ -190,13 +196,24 @@ def test_rehearsals_leave_no_trace_in_the_graph():
         detector = OddGraph(learns=learns)
         detector.score_and_learn(edges)
         states.append(part("_graph", detector.state_dict()))
-        del states[-1]["nodes.run"]  # this follows the head, which learns
+        states[-1]["nodes.rows"].view(memory.NODE)["run"] = 0  # this follows the head, which learns
     np.testing.assert_equal(*states)
 
 
+def test_a_smaller_share_of_learning_puts_training_off_and_does_not_give_it_up():
+    edges, steps = batch(traffic(ordinary=12_000, incidents=0)), {}
+    for share in (1, 0.1):
+        detector = OddGraph()
+        detector.limits, steps[share] = Limits(learning_share=share), []
+        for part_of_it in edges.chunks(3000):
+            detector.score_and_learn(part_of_it)
+            steps[share].append(detector.state_dict().get("_adaptation._learner.adam.0.steps", 0))
+    assert steps[0.1][0] == 0 < steps[0.1][-1] < steps[1][0]
+
+
 def test_a_fork_sees_what_the_graph_itself_would():
-    edges, advance = batch(traffic(ordinary=3000, incidents=0)), shipped_network().states.advance
-    ends, elapsed = np.c_[edges.src_key, edges.dst_key], np.arange(3000) * 1000
+    edges, advance = batch(traffic(ordinary=3000, incidents=0)), shipped_network().states.advancer()
+    ends, elapsed = edges.ends, np.arange(3000) * 1000
     graph = GraphMemory()
     graph.observe(ends[:2000], elapsed[:2000])
     graph.close(advance)
@@ -231,7 +248,7 @@ def test_adapting_ranks_planted_incidents_better_than_the_shipped_weights_alone(
 def test_the_shipped_node_states_tell_nodes_apart_and_move_the_score():
     edges, detector = batch(traffic(ordinary=3000, incidents=0)), OddGraph(learns=False)
     scores = detector.score_and_learn(edges)
-    assert detector.state_dict()["_graph.nodes.window"][:, 0].std(axis=0).mean() > 0.02
+    assert rows_of(detector, "_graph.nodes", memory.NODE)["window"][:, 0].std(axis=0).mean() > 0.02
     deaf = shipped_network()
     deaf.head.weights[0].data[memory.STATES :] = 0
     assert (

@@ -178,7 +178,7 @@ def test_customers_are_not_merchants_unless_that_is_said():
     for said, is_same in (({}, False), ({"bipartite": False}, True)):
         found = mapped(event, **said)
         edges = batch(found.edges, directed=True)
-        assert (edges.src_key == edges.dst_key).all() == is_same
+        assert (edges.ends[:, 0] == edges.ends[:, 1]).all() == is_same
         assert ("separate id spaces" in found.fields.told("it")) != is_same
 
 
@@ -235,7 +235,7 @@ def test_one_record_gives_several_typed_edges():
     ]
     assert found.rejected == [(2, "card is missing")]
     edges = batch(found.edges, directed=True)
-    assert edges.src_key[0] == edges.dst_key[4] != edges.dst_key[0]
+    assert edges.ends[0, 0] == edges.ends[4, 1] != edges.ends[0, 1]
     assert list(edges.attrs) == ["amount", "edge"]
 
 

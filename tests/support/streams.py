@@ -51,3 +51,7 @@ def cut(edges, points):
 def read_in_time_order(path):
     with Files([path]).read(Settings()) as history:
         return pl.concat(history.edges("Reading")).drop(ROW)
+
+
+def rows_of(detector, table, row):
+    return detector.state_dict()[f"{table}.rows"].view(row)[:, 0]

@@ -79,6 +79,8 @@ class ConfluentConsumer(Consumer):
                 if lasting := [error for error in errors if error.code() not in _HARMLESS]:
                     raise KafkaException(lasting[0])
                 messages = [message for message in messages if not message.error()]
+        if len(self._positions) == 1:
+            return [_records(min(self._positions), messages)] if messages else []
         owners = np.array(list(map(Message.partition, messages)), np.int64)
         if len(topics := self._lanes.topics) > 1:
             indices = list(map(topics.index, map(Message.topic, messages)))
@@ -107,9 +109,11 @@ class ConfluentConsumer(Consumer):
 
 
 def _records(partition: int, messages: list[Message]) -> Records:
+    first, last = messages[0].offset() or 0, messages[-1].offset() or 0
+    has_gaps = last - first >= len(messages)
     return Records.of(
         partition,
-        list(map(Message.offset, messages)),
+        list(map(Message.offset, messages)) if has_gaps else np.arange(first, last + 1),
         list(map(itemgetter(1), map(Message.timestamp, messages))),
         list(map(Message.value, messages)),
     )
