@@ -17,7 +17,8 @@ _SMALLEST_P = 1e-12
 _WINDOW = 65_536
 _WARMUP_SCORES, _MOST_EDGES_PER_SCORE = 2000, 4
 _CONTINUING_KEPT = 16
-_STEPS = np.linspace(0, 1, 96)  # one for each knot
+_PLACES = np.arange(96)  # one for each knot
+_STEPS = _PLACES / _PLACES[-1]
 _TAIL_RANK = 8
 _REFIT_SHARE = 1 / 32
 
@@ -107,12 +108,13 @@ class Calibrator(Stateful):
         ordered = np.sort(self._reference)
         count = len(ordered)
         ranks = np.rint(count * (min(_TAIL_RANK, count) / count) ** _STEPS).astype(np.int64)
-        self._knots = np.unique(ordered[count - ranks])
+        knots = ordered[count - ranks]
+        self._knots = knots[knots.searchsorted(knots) == _PLACES]  # each value once
         self._log_p = np.log((count - ordered.searchsorted(self._knots)) / count)
         # The tail's scale is the mean excess over the 99th percentile. Where the top scores
         # are all equal, the whole range stands in for it.
         top = ordered[-max(count // 100, 2 * _TAIL_RANK) :]
-        self._tail_scale = float((top - top[0]).mean() or np.ptp(ordered) or 1)
+        self._tail_scale = float((top - top[0]).sum() / len(top) or np.ptp(ordered) or 1)
 
 
 @kernel

@@ -17,7 +17,7 @@ _RECENT_PAIRS = 1024
 _REPEAT_BEATS = 24.0
 _LEAST_STEP = 1 / 32
 _RATE_BEATS = 6000.0
-_LONGEST_PAUSE = 65_536.0
+_LONGEST_PAUSE, _LONGEST_TIE = 65_536.0, 8192.0
 _DOUBLING_PULSES, _DOUBLING_US, _YOUNG_DOUBLINGS = 65_536, 4 * 3600 * US, 4
 
 _PACE = np.dtype(
@@ -28,6 +28,7 @@ _PACE = np.dtype(
         ("beats", "f8"),
         ("us", "f8"),
         ("doublings", "f8"),
+        ("tied", "f8"),  # the beats since time last moved
         ("repeats", "f8"),  # the share of recent beats that went to rapid repeats
     ]
 )
@@ -84,6 +85,9 @@ def _stamp(state: Records, recent: Records, ends: Keys, elapsed_us: Ints, stamps
         pace.beats = pace.beats * (1 - step / _RATE_BEATS) + step
         pace.us = pace.us * (1 - step / _RATE_BEATS) + counted_us
         pause = min(gap_us * pace.beats / pace.us, pace.beat, _LONGEST_PAUSE) if gap_us else 0.0
+        # So many different edges at one time show that the timestamps are coarse, not a burst.
+        pace.tied = 0 if gap_us else pace.tied + step
+        pause = step if pace.tied > (_LONGEST_TIE if pace.us else _LONGEST_TIE / 4) else pause
         pace.pulse += pause
         # A young stream learns its habits at once. Later it takes both hours and traffic.
         settled = min(pause / _DOUBLING_PULSES, gap_us / _DOUBLING_US)

@@ -64,6 +64,7 @@ class _Seat(msgspec.Struct):
 
     memory_bytes: int
     edges: int = 0
+    traffic: float = 0  # its share of the slot's edges, when the memory was last shared out
     active_at: float = 0
     ticked_at: float = 0
 
@@ -213,9 +214,11 @@ class Graphs:
     def _limits_of(self, name: str) -> Limits:
         if not name:
             return self._limits
-        memory_bytes = self._roster.seats[name].memory_bytes - _FIXED_BYTES
-        share = min(_FULLY_TAUGHT / self._roster.capacity, 1)
-        return replace(self._limits, memory_bytes=memory_bytes, learning_share=share)
+        seat = self._roster.seats[name]
+        share = min(_FULLY_TAUGHT * max(seat.traffic, 1 / self._roster.capacity), 1)
+        return replace(
+            self._limits, memory_bytes=seat.memory_bytes - _FIXED_BYTES, learning_share=share
+        )
 
     def _is_over(self, name: str, now: float) -> bool:
         quiet_s = now - self._roster.seats[name].active_at
@@ -277,6 +280,7 @@ class Graphs:
         edges = sum(seat.edges for seat in seats.values()) or 1
         for name, seat in seats.items():
             seat.memory_bytes = self._equal_bytes + spare * seat.edges // edges
+            seat.traffic = seat.edges / max(edges, _ROUND_EDGES)
             self._pipelines[name].limits = self._limits_of(name)
 
     def _evict(self, count: int) -> list[Alert]:

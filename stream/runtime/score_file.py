@@ -2,9 +2,11 @@
 
 import logging
 import os
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
+from typing import BinaryIO
 
 import msgspec
 import numpy as np
@@ -31,22 +33,31 @@ def score_files(settings: Settings, files: Files, out: Path, alerts_out: Path | 
     files.require_apart(out, alerts_out, settings.model)
     for check in (detector_options, limits):
         check(settings)
-    flagged = incidents = 0
+    counts: Counter[str] = Counter()
+
+    def results(history: History, listing: BinaryIO) -> Iterator[pl.DataFrame]:
+        for rows, alerts in _scored(history):
+            listing.write(msgspec.json.Encoder().encode_lines(alerts))
+            opened = sum(alert.status == "opened" for alert in alerts)
+            counts.update(edges=len(rows), flagged=int(rows["flagged"].sum()), incidents=opened)
+            yield rows
+
     with ExitStack() as stack:
         draft = stack.enter_context(replacing(out))
         listing = stack.enter_context(replacing(alerts_out)) if alerts_out else Path(os.devnull)
-        alerts_file = stack.enter_context(listing.open("wb"))
-        results = stack.enter_context(closing(Sorter(ROW, run_bytes(settings))))
-        with files.read(settings) as history:
-            for rows, alerts in _scored(history):
-                results.add(rows)
-                alerts_file.write(msgspec.json.Encoder().encode_lines(alerts))
-                flagged += int(rows["flagged"].sum())
-                incidents += sum(alert.status == "opened" for alert in alerts)
-        write((rows.drop(ROW) for rows in results), draft)
+        history = stack.enter_context(files.read(settings))
+        parts: Iterable[pl.DataFrame] = results(history, stack.enter_context(listing.open("wb")))
+        if settings.graph or not history.keeps_order:
+            sorter = stack.enter_context(closing(Sorter(ROW, run_bytes(settings))))
+            for rows in parts:
+                sorter.add(rows)
+            history.close()
+            parts = sorter
+        write((rows.drop(ROW) for rows in parts), draft)
+    edges, flagged, incidents = (f"{counts[each]:,}" for each in ("edges", "flagged", "incidents"))
     _log.info(
         "Scored %s edges with %s into %s. Flagged: %s. Incidents: %s",
-        *(f"{len(results):,}", settings.detector, out, f"{flagged:,}", f"{incidents:,}"),
+        *(edges, settings.detector, out, flagged, incidents),
     )
 
 

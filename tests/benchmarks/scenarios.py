@@ -3,35 +3,40 @@
 python -m tests.benchmarks.scenarios
 """
 
-import numpy as np
+from itertools import product
+
 import polars as pl
 from sklearn.metrics import average_precision_score
 
-from detectors import EdgeBatch, Pipeline
+from detectors import EdgeBatch, Options, Pipeline, create
 from tests.support import scenarios
 from tests.support.scenarios import DAY
 
 SEED = 1
 
 
-def run(edges, attrs=()):
+def run(edges, attrs=(), seed=0):
     columns = edges["src"], edges["dst"], edges["time"]
     batch = EdgeBatch.of(
         *columns, attrs={name: edges[name] for name in attrs}, tags={"odd": edges["odd"]}
     )
-    results = Pipeline().process(batch)
+    results = Pipeline(create(options=Options(seed=seed))).process(batch)
     return edges.with_columns(score=results.score, flagged=results.flagged), results.alerts
 
 
 def attack(scenario):
-    edges, alerts = run(scenario(SEED))
-    odd = edges.filter("odd")
-    true = [alert for alert in alerts if any(sample["odd"] for sample in alert.samples)]
-    seen = odd.filter(pl.col("time") <= true[0].last_time).height if true else None
-    quarters = [f"{part.mean():.0%}" for part in np.array_split(odd["flagged"].to_numpy(), 4)]
+    """Online learning makes the borderline cases a matter of chance, so each has eight runs."""
+    flagged, firsts, messages = [], [], []
+    for stream_seed, seed in product(range(4), range(2)):
+        edges, alerts = run(scenario(stream_seed), seed=seed)
+        odd = edges.filter("odd")
+        flagged.append(round(100 * odd["flagged"].mean()))
+        if true := [alert for alert in alerts if any(sample["odd"] for sample in alert.samples)]:
+            firsts.append(odd.filter(pl.col("time") <= true[0].last_time).height)
+            messages.append(len(true))
     print(
-        f"{scenario.__name__}: flagged, by quarter, {quarters} of {len(odd):,} edges; first alert "
-        f"at edge {seen}; {len({alert.id for alert in true})} incidents, {len(true)} messages"
+        f"{scenario.__name__}: % flagged {sorted(flagged)}; {len(firsts)} of 8 alert, at edges "
+        f"{sorted(firsts)}, in {sorted(messages)} messages"
     )
 
 

@@ -106,6 +106,13 @@ def test_wrong_clocks_and_gaps_raise_no_alert_and_hide_none(rows, skew_s):
     assert about(results.alerts, "planted-0") == results.alerts != []
 
 
+def test_one_timestamp_for_everything_is_not_one_burst():
+    edges = traffic(ordinary=40_000, incidents=1).with_columns(time=0)
+    results = Pipeline().process(batch(edges))
+    assert results.flagged[edges["id"].is_null()].mean() < 0.005
+    assert about(results.alerts, "planted-0")
+
+
 def test_a_slow_takeover_is_explained_by_its_run():
     edges, rows = traffic(ordinary=12_000, incidents=0), np.arange(11_000, 12_000, 100)
     host = edges["src"][10_990]

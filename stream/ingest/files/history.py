@@ -80,6 +80,11 @@ class History:
     def __len__(self) -> int:
         return len(self._sorter)
 
+    @property
+    def keeps_order(self) -> bool:
+        """Whether the events will come in the files' own order."""
+        return self._sorter.was_sorted
+
     def events(self, doing: str) -> Iterator[pl.DataFrame]:
         """The events, less duplicates, in at least one table. :data:`ROW` has their first order."""
         seen, progress, done, kept = Duplicates(), Progress(doing), 0, 0

@@ -1,5 +1,6 @@
 """A stable sort of more rows than memory holds."""
 
+import math
 import tempfile
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -25,6 +26,11 @@ class Sorter:
 
     Whenever it holds ``run_bytes``, it sorts them and writes them to a temporary file in blocks.
     Blocks are read back in the order of their first rows, so about one of each run is in memory.
+
+    Attributes
+    ----------
+    was_sorted
+        Whether the rows came in order.
     """
 
     def __init__(self, by: str, run_bytes: int) -> None:
@@ -34,6 +40,7 @@ class Sorter:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
         self._held_bytes = self._runs = self._count = 0
         self.empty = pl.DataFrame()
+        self.was_sorted, self._last = True, -math.inf
 
     def __len__(self) -> int:
         return self._count
@@ -41,6 +48,9 @@ class Sorter:
     def add(self, rows: pl.DataFrame) -> None:
         """Take more rows. Their columns may differ from those before."""
         self.empty = joined([self.empty, rows.clear()])
+        if len(keys := rows[self._by]):
+            self.was_sorted &= keys[0] >= self._last and keys.is_sorted()
+            self._last = keys[-1]
         places = np.arange(self._count, self._count + len(rows))
         self._held.append(rows.with_columns(pl.Series(_PLACE, places)))
         self._count += len(rows)
