@@ -88,7 +88,7 @@ class Guard:
             return events, strays
         offsets = np.concatenate([np.array(bad, np.int64), events["read_at"].to_numpy()])
         order = offsets.argsort(kind="stable")
-        totals = np.cumsum([stretch.debt, *np.where(order < len(bad), 1, -_FORGIVEN)])
+        totals = np.append(stretch.debt, np.where(order < len(bad), 1, -_FORGIVEN)).cumsum()
         # The debt before the first record, and after each. It never falls below nothing.
         debts = totals - np.minimum.accumulate(np.minimum(totals, 0))
         over = np.flatnonzero(debts >= (_LIMIT if proven else _UNPROVEN_LIMIT))

@@ -7,6 +7,7 @@ the hashing of ids. Scoring is timed on the first million edges.
 """
 
 import argparse
+import logging
 import resource
 import tempfile
 import time
@@ -73,6 +74,7 @@ def main():
     parser.add_argument("--spoiled", action="store_true", help="also with one bad row in 1,000")
     parser.add_argument("--no-scoring", action="store_true", help="time only the reading")
     options = parser.parse_args()
+    logging.disable()
     for name in options.formats:
         with tempfile.TemporaryDirectory() as folder:
             path, first = Path(folder, "events"), []
