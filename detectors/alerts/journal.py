@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from detectors.compiled import Doubles, Ints
+from detectors.compiled import Doubles, Ints, pair_key
 from detectors.graph.batch import EdgeBatch
 from detectors.graph.keys import spelled
 from detectors.graph.rows import Rows
@@ -14,7 +14,6 @@ from detectors.state import State, Stateful
 
 _MOST_ENTRIES, _MOST_PAGES, _ENTRY_BYTES = 16_384, 64, 100
 _TEXT, _NUMBERS = pa.large_string(), ("time", "score", "p_value")
-_PAIRING = np.array([3, 1], np.uint64)
 
 
 class Journal(Stateful):
@@ -31,9 +30,7 @@ class Journal(Stateful):
             elapsed=(np.int64, ()),
             bytes=(np.int64, ()),
         )
-        self._pages: list[
-            dict[str, pa.Array]
-        ] = []  # the entries' ids and tags, as they were appended
+        self._pages: list[dict[str, pa.Array]] = []  # ids and tags, as they were appended
         self._starts: list[int] = []
 
     @property
@@ -108,7 +105,7 @@ class Journal(Stateful):
 
     def pairs(self, found: Ints, most: int) -> list[tuple[str, str]]:
         """The ids of the entries' first distinct pairs."""
-        firsts = np.unique(self._rows["ends"][found] @ _PAIRING, return_index=True)[1]
+        firsts = np.unique(pair_key(*self._rows["ends"][found].T), return_index=True)[1]
         places = map(self._place, found[np.sort(firsts)[:most]].tolist())
         return [(page["src"][row].as_py(), page["dst"][row].as_py()) for page, row in places]
 

@@ -47,7 +47,7 @@ def _number_keys(numbers: Keys) -> Keys:
 def _text_keys(text: Bytes, bounds: Ints) -> Keys:
     keys = np.empty(len(bounds) - 1, np.uint64)
     for i in range(len(keys)):
-        start, stop = max(bounds[i], 0), bounds[i + 1]
+        start, stop = max(bounds[i], 0), bounds[i + 1]  # spares the tests for negative indices
         length = stop - start
         plain = 0 < length <= _MAX_DIGITS and (length == 1 or text[start] != ord("0"))
         value, at = np.uint64(0), start

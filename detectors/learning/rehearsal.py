@@ -99,9 +99,7 @@ class Rehearsal(Stateful):
             if seen:
                 stage.close(advance)
             seen.append(stage.observe(ends, times))
-        return planted, seen[0] if len(seen) == 1 else Seen(
-            *map(np.concatenate, zip(*seen, strict=True))
-        )
+        return planted, Seen(*map(np.concatenate, zip(*seen, strict=True)))
 
     def _give_up(self, until: int) -> None:
         self._edges.truncate(0)

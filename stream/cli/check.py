@@ -4,8 +4,7 @@ from argparse import Namespace
 from typing import Any
 
 from detectors.errors import OddedgeError
-from stream.cli.flags import SERVICE, command
-from stream.errors import SettingsError
+from stream.cli.flags import SERVICE, command, require_input
 from stream.settings import Settings
 
 
@@ -16,8 +15,7 @@ def register(menu: Any) -> None:
 
 def check(settings: Settings, _: Namespace) -> None:
     """Test what `run` needs with these settings, and change nothing"""
-    if not settings.topics:
-        raise SettingsError("name the topic of events with --input")
+    require_input(settings)
     from stream.check.probes import findings
 
     failed = 0

@@ -4,6 +4,7 @@ from argparse import SUPPRESS, Action, ArgumentParser, BooleanOptionalAction, Na
 from collections.abc import Callable
 from typing import Any
 
+from stream.errors import SettingsError
 from stream.settings import SECRETS, Settings, flag
 from stream.settings.cluster import ClusterSettings
 from stream.settings.console import ConsoleSettings
@@ -48,6 +49,12 @@ def command(menu: Any, action: Callable[..., None], *settings: str) -> ArgumentP
     for name in settings:
         _add_setting(group, name)
     return sub
+
+
+def require_input(settings: Settings) -> None:
+    """Stop if no topic is named."""
+    if not settings.topics:
+        raise SettingsError("name the topic of events with --input")
 
 
 def _add_setting(group: Any, name: str) -> None:

@@ -5,9 +5,8 @@ from argparse import Namespace
 from contextlib import closing, suppress
 from typing import Any
 
-from stream.cli.flags import CONSOLE, DETECTOR, SERVICE, command
+from stream.cli.flags import CONSOLE, DETECTOR, SERVICE, command, require_input
 from stream.cli.signals import stop_on_signal
-from stream.errors import SettingsError
 from stream.settings import Settings
 
 
@@ -38,8 +37,7 @@ def demo(settings: Settings, _: Namespace) -> None:
 
 def run(settings: Settings, _: Namespace) -> None:
     """Score a topic's events, publish alerts, and serve the console and metrics"""
-    if not settings.topics:
-        raise SettingsError("name the topic of events with --input")
+    require_input(settings)
     from stream.serve.endpoints import Endpoints
 
     # Until the service runs there is nothing to finish, so a signal just ends the command.

@@ -17,14 +17,13 @@ from msgspec.structs import astuple
 from numpy.typing import NDArray
 
 from detectors.compiled import Flags, Ints, kernel
-from stream.ingest.records.table import ROW, Rejection, Table, Wanted
+from stream.ingest.records.table import LISTED_DEPTH, ROW, Rejection, Table, Wanted
 
 MAX_RECORD_BYTES, MAX_DEPTH = 4 * 2**20, 128
 
 _UNREADABLE = (msgspec.MsgspecError, UnicodeDecodeError, RecursionError, TypeError)
 _TYPES: dict[str, Any] = {"node": str | int | None, "time": float | str | None, "value": Any}
 _NO_OBJECT: Any = str | int | float | bool | list[Any] | None
-_LISTED_DEPTH = 8
 
 
 class JsonDecoder:
@@ -129,7 +128,7 @@ def _compiled(wanted: tuple[tuple[str, Any], ...]) -> tuple[_Shape, Any]:
 
 def _paths(event: dict[str, Any], depth: int = 1) -> Iterator[str]:
     for key, value in event.items():
-        if isinstance(value, dict) and value and depth < _LISTED_DEPTH:
+        if isinstance(value, dict) and value and depth < LISTED_DEPTH:
             yield from (f"{key}.{inner}" for inner in _paths(value, depth + 1))
         else:
             yield key

@@ -8,6 +8,9 @@ import polars as pl
 ROW = "#row"
 """The column with each record's position among those that were decoded."""
 
+LISTED_DEPTH = 8
+"""How many levels of nested fields a decoder lists."""
+
 Wanted = Mapping[str, Literal["node", "time", "value"]]
 """Fields by path, such as ``source.ip``, each with what it is for. A key may itself hold dots."""
 

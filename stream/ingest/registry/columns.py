@@ -13,7 +13,7 @@ from detectors.compiled import Ints
 from stream.ingest.records.json import JsonDecoder
 from stream.ingest.records.table import ROW, Decoder, Rejection, Table, Wanted
 
-LISTED_DEPTH, MOST_PATHS = 8, 10_000
+MOST_PATHS = 10_000
 
 _MOST_DECIMAL_BYTES, _MOST_SCALE = 256, 1000
 _EXACT = Context(prec=MAX_PREC)

@@ -7,8 +7,9 @@ from typing import Any
 
 import fastavro
 
+from stream.ingest.records.table import LISTED_DEPTH
 from stream.ingest.registry.api import Schema
-from stream.ingest.registry.columns import LISTED_DEPTH, MOST_PATHS
+from stream.ingest.registry.columns import MOST_PATHS
 
 Type = Any
 """A union as a list, or anything else as a dict."""

@@ -13,9 +13,9 @@ from google.protobuf import json_format, message_factory
 from google.protobuf.descriptor import Descriptor, FieldDescriptor
 from google.protobuf.message import DecodeError, Message
 
-from stream.ingest.records.table import Rejection, Table, Wanted
+from stream.ingest.records.table import LISTED_DEPTH, Rejection, Table, Wanted
 from stream.ingest.registry import columns
-from stream.ingest.registry.columns import LISTED_DEPTH, MOST_PATHS, Found, each, only
+from stream.ingest.registry.columns import MOST_PATHS, Found, each, only
 
 _TIMESTAMP, _DECIMAL = "google.protobuf.Timestamp", "confluent.type.Decimal"
 _STRUCT = "google.protobuf.Struct"
