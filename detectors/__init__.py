@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from detectors.alerts.alert import Alert
     from detectors.contract import EdgeDetector, Options, Status
+    from detectors.entry import Entry
     from detectors.errors import OddedgeError
-    from detectors.graph.batch import EdgeBatch
+    from detectors.graph.batch import EdgeBatch, NodeBatch
+    from detectors.labels.labels import Labels
     from detectors.limits import Limits
     from detectors.pipeline import Pipeline, Results
     from detectors.registry import CATALOGUE, create
@@ -20,7 +22,10 @@ __all__ = [
     "Alert",
     "EdgeBatch",
     "EdgeDetector",
+    "Entry",
+    "Labels",
     "Limits",
+    "NodeBatch",
     "OddedgeError",
     "Options",
     "Pipeline",

@@ -44,7 +44,7 @@ def inlined(function: _Function) -> _Function:
 @inlined
 def mix(value: np.uint64) -> np.uint64:
     """Scramble 64 bits, one to one (the SplitMix64 finaliser)."""
-    value += np.uint64(0x9E3779B97F4A7C15)
+    value = value + np.uint64(0x9E3779B97F4A7C15)
     value = (value ^ (value >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     value = (value ^ (value >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return value ^ (value >> np.uint64(31))

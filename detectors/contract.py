@@ -4,11 +4,14 @@ import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
+import numpy as np
+
 from detectors.alerts.alert import Reason
-from detectors.compiled import Doubles
+from detectors.compiled import Doubles, Flags
 from detectors.errors import InvalidOptionError
 from detectors.graph.batch import EdgeBatch
 from detectors.graph.snapshots import MAX_EVENTS
+from detectors.labels.labels import Labels
 from detectors.limits import Limits
 from detectors.state import Stateful
 
@@ -28,12 +31,21 @@ class Options:
         Seeds all randomness.
     device
         Where ``oddgraph`` takes its training steps, as torch names it. Scoring is on the CPU.
+    cell
+        A cell of torch_geometric_temporal, to take the place of ``addgraph``'s own.
+    value
+        The attribute that is an edge's rating or reading. Unset, it is the first number.
+    meta_paths
+        For typed methods, paths through node types, such as ``user-device-user``.
     """
 
     snapshot_events: int | None = None
     snapshot_s: float | None = None
     seed: int = 0
     device: str = "cpu"
+    cell: str | None = None
+    value: str | None = None
+    meta_paths: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         ranges = {
@@ -87,6 +99,9 @@ class EdgeDetector(Stateful, ABC):
     finite, and higher is odder. State is bounded.
     """
 
+    name = ""
+    """What alerts call it, if not by its class."""
+
     version = "1"
     """Names the model behind the scores. Alerts carry it."""
 
@@ -95,6 +110,9 @@ class EdgeDetector(Stateful, ABC):
 
     decisive = math.inf
     """From this score on, one edge is enough to open an incident, if its p-value agrees."""
+
+    votes = True
+    """Whether its odd edges count towards incidents. Not so if they echo a window's findings."""
 
     limits = Limits()
     """Bounds its state when a snapshot closes. A pipeline sets this to its own."""
@@ -109,6 +127,10 @@ class EdgeDetector(Stateful, ABC):
     def explain(self, row: int) -> list[Reason]:
         """Say what moved the score of a row, among the last 10,000 of the latest batch."""
         return []
+
+    def teach(self, labels: Labels) -> Flags:
+        """Take in labels, which affect only later scores. Say which are of items that it knows."""
+        return np.zeros(len(labels), np.bool_)
 
     def erase(self, age_us: int) -> None:
         """Forget nodes and pairs that were last seen this long or longer before the latest edge."""

@@ -1,22 +1,25 @@
 """The one way from edges to results, which files, Kafka and Python all take."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
+import polars as pl
 
 from detectors import registry
 from detectors.alerts.alert import Alert, Mute, Profile, Standing
-from detectors.alerts.calibration import FLAG_P, Calibrator
+from detectors.alerts.calibration import FLAG_P
 from detectors.alerts.incidents import Incidents
 from detectors.compiled import Doubles, Flags, Ints
 from detectors.contract import EdgeDetector, Status
-from detectors.graph.batch import EdgeBatch
+from detectors.graph.batch import EdgeBatch, NodeBatch
 from detectors.graph.clock import US, EventClock
 from detectors.graph.snapshots import SnapshotCutter
+from detectors.labels.labels import Labels
 from detectors.limits import Limits
+from detectors.panel import Panel
 from detectors.state import Stateful
 
 _ERASURES_PER_AGE = 16
@@ -24,12 +27,16 @@ _ERASURES_PER_AGE = 16
 
 @dataclass(frozen=True, slots=True)
 class Results:
-    """One value for each edge in each array, and the alerts that those edges caused."""
+    """One value for each edge in each array, and the alerts and findings that the edges caused.
+
+    The findings are a table for each snapshot that a window detector reported on.
+    """
 
     score: Doubles
     p_value: Doubles
     flagged: Flags
     alerts: list[Alert]
+    findings: list[pl.DataFrame] = field(default_factory=list)
 
     @classmethod
     def joined(cls, parts: list[Self]) -> Self:
@@ -39,6 +46,7 @@ class Results:
             np.concatenate([np.empty(0), *(each.p_value for each in parts)]),
             np.concatenate([np.empty(0, np.bool_), *(each.flagged for each in parts)]),
             [alert for each in parts for alert in each.alerts],
+            [table for each in parts for table in each.findings],
         )
 
 
@@ -51,7 +59,7 @@ class Pipeline(Stateful):
     Parameters
     ----------
     detector
-        A name from the catalogue, or a detector that you have built.
+        A name from the catalogue, or a detector that you have built, or a list of them.
     limits
         Bounds on memory, age and incidents.
     graph
@@ -71,22 +79,22 @@ class Pipeline(Stateful):
         "_clock",
         "_idle_us",
         "_erased_us",
-        "_calibrator",
         "_incidents",
     )
 
     def __init__(
         self,
-        detector: str | EdgeDetector = registry.DEFAULT,
+        detector: str | EdgeDetector | Sequence[str | EdgeDetector] = registry.DEFAULT,
         *,
         limits: Limits | None = None,
         graph: str | None = None,
     ) -> None:
-        self._detector = registry.create(detector) if isinstance(detector, str) else detector
+        given = detector.split(",") if isinstance(detector, str) else detector
+        given = [given] if isinstance(given, EdgeDetector) else given
+        self._detector = Panel([registry.create(d) if isinstance(d, str) else d for d in given])
         self.limits = limits or self._detector.limits
         self._blocks, self._clock = SnapshotCutter(), EventClock()
         self._idle_us = self._erased_us = 0
-        self._calibrator = Calibrator(self._detector.tail)
         self._incidents = Incidents(self._detector, graph)
 
     @property
@@ -121,35 +129,63 @@ class Pipeline(Stateful):
         return self._incidents.standing()
 
     @property
+    def is_pending(self) -> bool:
+        """Whether a window detector has yet to report on some edges."""
+        return any(each.is_pending for each in self._detector.windowed)
+
+    @property
     def event_time_s(self) -> float | None:
         """The latest event time that is believed, once there is one."""
         return self._clock.latest_s
 
-    def process(self, batch: EdgeBatch, *, backfill: bool = False) -> Results:
+    def process(
+        self, batch: EdgeBatch, *, nodes: NodeBatch | None = None, backfill: bool = False
+    ) -> Results:
         """Score the edges in order, learning from each after it is scored.
 
-        With ``backfill``, incidents that open here are marked as found in a history.
+        ``nodes`` are the node records that came among them. With ``backfill``, incidents that
+        open here are marked as found in a history.
         """
         elapsed, parts = self._clock.advance(batch.time), []
         if len(batch):  # its clock may not show the idle time, as when it is from a history
             self._idle_us, self._erased_us = 0, min(self._erased_us, int(elapsed[0]))
         for rows, closes in self._runs(batch.time, elapsed):
-            parts.append(self._take(batch[rows], elapsed[rows], backfill))
+            among = nodes.among(rows) if nodes else None
+            parts.append(results := self._take(batch[rows], among, elapsed[rows], backfill))
             if closes:
-                self._calibrator.close_block(trusted=self._detector.status().warmup == 1)
+                self._detector.close_block()
                 self._incidents.fit()
+            if self._detector.windowed:
+                self._hear_reports(results, int(elapsed[rows.stop - 1]))
             if self.limits.max_age_s:
-                self._erase_if_due(int(elapsed[rows.stop - 1]))
+                self._erase_if_due(results, int(elapsed[rows.stop - 1]))
+        if nodes:
+            last = nodes.among(slice(len(batch), len(batch) + 1))
+            for each in self._detector.windowed:
+                each.score_and_learn(batch[:0], nodes=last)
         return parts[0] if len(parts) == 1 else Results.joined(parts)
 
-    def pass_time(self, seconds: float) -> None:
+    def teach(self, labels: Labels) -> Flags:
+        """Learn from labels, which affect only later scores. Says which were of a known item."""
+        return self._detector.teach(labels)
+
+    def pass_time(self, seconds: float) -> Results:
         """Hear that time has passed with no input, so that old entries are erased all the same."""
         self._idle_us += round(seconds * US)
-        self._erase_if_due(self._clock.now_us)
+        self._erase_if_due(results := Results.joined([]), self._clock.now_us)
+        return results
+
+    def finish(self) -> Results:
+        """When the stream ends or falls silent, report on its last edges and close incidents."""
+        for each in self._detector.windowed:
+            each.flush()
+        self._hear_reports(results := Results.joined([]), self._clock.now_us)
+        results.alerts.extend(self._incidents.close_all(self._clock.now_us))
+        return results
 
     def close_incidents(self) -> list[Alert]:
-        """Close every open incident, because the stream has ended or gone silent."""
-        return self._incidents.close_all()
+        """The alerts of :meth:`finish`."""
+        return self.finish().alerts
 
     def profile(self, node: str) -> Profile | None:
         """A node's recent edges and usual peers, if it is among the nodes whose names are held."""
@@ -157,23 +193,29 @@ class Pipeline(Stateful):
 
     def status(self) -> Status:
         """The detector's status. Its warm-up is the first half here, and calibration the second."""
-        status = self._detector.status()
-        return replace(
-            status,
-            warmup=(status.warmup + self._calibrator.warmup) / 2,
-            memory_bytes=self.nbytes,
-            late=self._clock.late,
-        )
+        return replace(self._detector.status(), memory_bytes=self.nbytes, late=self._clock.late)
 
-    def _take(self, edges: EdgeBatch, elapsed_us: Ints, backfill: bool) -> Results:
-        score = self._detector.score_and_learn(edges)
-        p_value = self._calibrator.p_values(score)
-        trusted_p = p_value if self._calibrator.warmup == 1 else np.ones(len(score))
+    def _take(
+        self, edges: EdgeBatch, nodes: NodeBatch | None, elapsed_us: Ints, backfill: bool
+    ) -> Results:
+        panel = self._detector
+        score, p_value, trusted_p = panel.vote(edges, nodes)
         alerts, continuing, leading = self._incidents.track(
-            edges, elapsed_us, score, trusted_p, backfill=backfill
+            edges,
+            elapsed_us,
+            score,
+            trusted_p if panel.votes else np.ones(len(score)),
+            backfill=backfill,
         )
-        self._calibrator.add(edges, score, continuing)
-        return Results(score, p_value, (trusted_p < FLAG_P) | continuing | leading, alerts)
+        flagged = (trusted_p < FLAG_P) | continuing | leading
+        panel.follow(edges, nodes, continuing, flagged)
+        return Results(score, p_value, flagged, alerts)
+
+    def _hear_reports(self, results: Results, now_us: int) -> None:
+        for source, detector in enumerate(self._detector.windowed):
+            for report in detector.reports():
+                results.findings.append(report.findings)
+                results.alerts.extend(self._incidents.consider(report.found, source, now_us))
 
     @property
     def _erasure_us(self) -> float:
@@ -181,21 +223,24 @@ class Pipeline(Stateful):
         return self._erased_us + (self.limits.max_age_s or math.inf) * US / _ERASURES_PER_AGE
 
     def _runs(self, time: Doubles, elapsed_us: Ints) -> Iterator[tuple[slice, bool]]:
-        """Cut where a block closes, and after the edge that makes an erasure due."""
+        """Cut where a block closes, and after the edge that makes a report or an erasure due."""
         for rows, closes in self._blocks.split(time):
             start = rows.start
-            while self.limits.max_age_s and elapsed_us[rows.stop - 1] >= self._erasure_us:
-                stop = start + 1 + int(elapsed_us[start:].searchsorted(int(self._erasure_us) + 1))
-                if stop >= rows.stop:
-                    break
-                yield slice(start, stop), False
+            while start < rows.stop:
+                stop = rows.stop
+                if self.limits.max_age_s and elapsed_us[stop - 1] >= self._erasure_us:
+                    due = int(elapsed_us[start:].searchsorted(int(self._erasure_us) + 1))
+                    stop = min(start + 1 + due, stop)
+                for each in self._detector.windowed:
+                    stop = start + each.pause(time[start:stop])
+                yield slice(start, stop), closes and stop == rows.stop
                 start = stop
-            yield slice(start, rows.stop), closes
 
-    def _erase_if_due(self, now_us: int) -> None:
+    def _erase_if_due(self, results: Results, now_us: int) -> None:
         if self.limits.max_age_s and now_us + self._idle_us > self._erasure_us:
             self._erased_us = now_us + self._idle_us
             # Whatever would pass the deadline before the next erasure goes now.
             age_us = round(self.limits.max_age_s * US * (1 - 1 / _ERASURES_PER_AGE)) - self._idle_us
             self._detector.erase(age_us)
-            self._incidents.erase(now_us - age_us)
+            self._hear_reports(results, now_us)
+            results.alerts.extend(self._incidents.erase(now_us - age_us, now_us))

@@ -1,25 +1,20 @@
 """The catalogue of detectors. Reading it loads none of them."""
 
-from dataclasses import dataclass
-from pkgutil import resolve_name
+from functools import cache
+from importlib import import_module
+from importlib.metadata import entry_points
+from pkgutil import iter_modules, resolve_name
 from typing import TYPE_CHECKING
 
+from detectors import methods
+from detectors.entry import Entry
 from detectors.errors import InvalidOptionError
 
 if TYPE_CHECKING:
     from detectors.contract import EdgeDetector, Options
 
-
-@dataclass(frozen=True, slots=True)
-class Entry:
-    """A detector's name, where its class is, what it flags, and what it needs beyond edges."""
-
-    name: str
-    target: str
-    summary: str
-    flags: str = "edges"
-    needs: tuple[str, ...] = ()
-
+PLUGINS = "oddedge.detectors"
+"""The entry-point group in which a package names an :class:`Entry` of its own."""
 
 DEFAULT = "oddgraph"
 
@@ -47,23 +42,61 @@ CATALOGUE = {
             "detectors.methods.midas:MidasF",
             "As midas-r, and keeps attacks out of what it counts as usual",
         ),
+        *(
+            entry
+            for family in iter_modules(methods.__path__, f"{methods.__name__}.")
+            if family.ispkg
+            for entry in import_module(family.name).ENTRIES
+        ),
     )
 }
 
 
+@cache
+def plugins() -> dict[str, Entry]:
+    """The detectors that installed packages add."""
+    found = {}
+    for point in entry_points(group=PLUGINS):
+        try:
+            entry = point.load()
+        except Exception as error:
+            raise InvalidOptionError(f"the plug-in {point.value} does not load: {error}") from error
+        if not isinstance(entry, Entry) or entry.name in CATALOGUE:
+            raise InvalidOptionError(f"the plug-in {point.value} must be an Entry with a new name")
+        found[entry.name] = entry
+    return found
+
+
+def entry_of(name: str) -> Entry:
+    """Look a detector up. Plug-ins are searched only for a name that is not ours."""
+    if entry := CATALOGUE.get(name) or plugins().get(name):
+        return entry
+    names = ", ".join(CATALOGUE | plugins())
+    raise InvalidOptionError(f"no detector is named {name!r}; use one of {names}")
+
+
 def create(name: str = DEFAULT, options: "Options | None" = None) -> "EdgeDetector":
-    """Build a detector by name.
+    """Build a detector by name. A window method comes wrapped, so that it takes edges.
 
     Examples
     --------
     >>> type(create("midas-f")).__name__
     'MidasF'
     """
-    if name not in CATALOGUE:
-        raise InvalidOptionError(
-            f"no detector is named {name!r}; use one of {', '.join(CATALOGUE)}"
-        )
-    detector: EdgeDetector = resolve_name(CATALOGUE[name].target)(options)
+    from detectors.contract import EdgeDetector
+    from detectors.windows.contract import WindowDetector
+    from detectors.windows.windowed import Windowed
+
+    kind = resolve_name(entry_of(name).target)
+    if issubclass(kind, EdgeDetector):
+        detector: EdgeDetector = kind(options)
+    elif issubclass(kind, WindowDetector):
+        detector = Windowed(kind(options))
+    else:
+        from detectors.windows.method import Trainer
+
+        detector = Windowed(Trainer(kind, options))
+    detector.name = name
     return detector
 
 
@@ -71,4 +104,4 @@ def name_of(detector: "EdgeDetector") -> str:
     """A detector's name in the catalogue, or else the name of its class."""
     kind = type(detector)
     names = {entry.target: entry.name for entry in CATALOGUE.values()}
-    return names.get(f"{kind.__module__}:{kind.__name__}", kind.__name__)
+    return detector.name or names.get(f"{kind.__module__}:{kind.__name__}", kind.__name__)

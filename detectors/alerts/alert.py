@@ -8,7 +8,7 @@ import msgspec
 SCHEMA_VERSION = 1
 
 AlertStatus = Literal["opened", "updated", "closed", "merged"]
-Shape = Literal["edge", "node", "fan_out", "fan_in", "dense_group", "path", "snapshot"]
+Shape = Literal["edge", "node", "fan_out", "fan_in", "dense_group", "path", "group", "snapshot"]
 Severity = Literal["low", "medium", "high", "critical"]
 
 
@@ -34,11 +34,13 @@ class Reason(msgspec.Struct, kw_only=True, frozen=True):
         "surge",
         "odd_number",
         "rare_value",
+        "finding",
     ]
     node: str
     text: str
     observed: float
     usual: float | None
+    detector: str | None = None
 
 
 class Contact(msgspec.Struct, kw_only=True, frozen=True):

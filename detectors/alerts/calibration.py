@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from detectors.compiled import Doubles, Flags, Ints, Keys, inlined, kernel, numbered, pair_key
-from detectors.graph.batch import EdgeBatch
 from detectors.graph.rows import Rows
 from detectors.state import Stateful
 
@@ -15,7 +14,7 @@ FLAG_P = 0.0005
 
 _SMALLEST_P = 1e-12
 _WINDOW = 65_536
-_WARMUP_SCORES, _MOST_EDGES_PER_SCORE = 2000, 4
+_MOST_EDGES_PER_SCORE = 4
 _CONTINUING_KEPT = 16
 _PLACES = np.arange(96)  # one for each knot
 _STEPS = _PLACES / _PLACES[-1]
@@ -37,11 +36,13 @@ class Calibrator(Stateful):
     tail
         The detector's :attr:`EdgeDetector.tail`. No p-value is higher than it allows, so a stream
         that is full of incidents cannot hide them.
+    warmup_scores
+        How many trusted scores it takes to flag by.
 
     Examples
     --------
     >>> calibrator, ids = Calibrator(), np.arange(4000)
-    >>> calibrator.add(EdgeBatch.of(ids, ids, ids), ids % 10 / 10, ids < 0)
+    >>> calibrator.add(np.stack([ids, ids], axis=1), ids % 10 / 10, ids < 0)
     >>> calibrator.close_block(trusted=True)
     >>> calibrator.p_values(np.array([0.5, 0.9])).round(1)
     array([0.5, 0.1])
@@ -58,7 +59,10 @@ class Calibrator(Stateful):
         "_tail_scale",
     )
 
-    def __init__(self, tail: Sequence[tuple[float, float]] = ()) -> None:
+    def __init__(
+        self, tail: Sequence[tuple[float, float]] = (), *, warmup_scores: int = 2000
+    ) -> None:
+        self._warmup_scores = warmup_scores
         self._prior_knots, prior_p = np.array(tail, np.float64).reshape(-1, 2).T.copy()
         self._prior_log_p = np.log(prior_p)
         self._block = Rows(
@@ -74,16 +78,16 @@ class Calibrator(Stateful):
     @property
     def warmup(self) -> float:
         """From 0 to 1: whether the reference is large enough to flag by."""
-        return min(self._trusted / _WARMUP_SCORES, 1)
+        return min(self._trusted / self._warmup_scores, 1)
 
     def p_values(self, scores: Doubles) -> Doubles:
         """Calibrate scores against the closed blocks."""
         measured = self._knots, self._log_p, self._tail_scale
         return _p_values(measured, (self._prior_knots, self._prior_log_p, 1.0), scores)
 
-    def add(self, batch: EdgeBatch, scores: Doubles, continuing: Flags) -> None:
+    def add(self, ends: Keys, scores: Doubles, continuing: Flags) -> None:
         """Add scores to the open block, with whether each continues an attack."""
-        self._block.append(ends=batch.ends, score=scores, continuing=continuing)
+        self._block.append(ends=ends, score=scores, continuing=continuing)
 
     def close_block(self, *, trusted: bool) -> None:
         """Move the open block into the reference. It counts towards warm-up if ``trusted``."""
@@ -102,6 +106,10 @@ class Calibrator(Stateful):
         # Sorting a full reference after every large block would cost more than it tells.
         if self._unfitted >= max(_REFIT_SHARE * kept, 2.5 * len(fresh) * (kept == _WINDOW)):
             self._fit()
+
+    def distrust(self) -> None:
+        """Warm up anew, because the scores have changed their meaning."""
+        self._reference, self._trusted = np.zeros(0), 0
 
     def _fit(self) -> None:
         self._unfitted = 0

@@ -1,26 +1,36 @@
 """Grouping suspects into incidents, and deciding when an incident is worth a message."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import msgspec
 
-from detectors import registry
-from detectors.alerts.alert import Alert, AlertStatus, Mute, Party, Reason, Severity, Standing
-from detectors.alerts.budget import OVERWHELMING, Budget
+from detectors.alerts.alert import (
+    Alert,
+    AlertStatus,
+    Mute,
+    Party,
+    Reason,
+    Severity,
+    Shape,
+    Standing,
+)
+from detectors.alerts.budget import LEAST_EVIDENCE, OVERWHELMING, Budget
+from detectors.alerts.found import Found
 from detectors.alerts.journal import Journal
 from detectors.alerts.profiles import Profiles
 from detectors.alerts.shapes import severity, shape, summarise
 from detectors.alerts.suspects import ENDED, RAISED, Suspects
 from detectors.compiled import Doubles, Flags, Ints, Records
-from detectors.contract import EdgeDetector
 from detectors.graph.batch import EdgeBatch
 from detectors.graph.clock import US
+from detectors.panel import Panel
 from detectors.state import State, Stateful, packed
 
 _SAMPLES, _NODES, _REASONS = 10, 10, 5
 _PAIRS, _PROFILES = 60, 5
+_ENDS, _FINDING_REPORTS = 2, 2
 _UPDATE_GROWTH, _UPDATE_S, _UPDATE_EVIDENCE = 4, 3600, OVERWHELMING / 2
 
 
@@ -45,6 +55,7 @@ class _Incident(msgspec.Struct, kw_only=True):
     told_nodes: list[str] = []
     has_news: bool = False
     muted_edges: int = 0
+    found: tuple[Shape, str] | None = None  # its shape and summary, while it has only findings
 
     def absorb(self, nodes: list[Party], samples: list[dict[str, Any]]) -> None:
         latest = {(node.id, node.role): node for node in self.nodes + nodes}
@@ -57,13 +68,15 @@ class _Incident(msgspec.Struct, kw_only=True):
 
     def explain(self, reasons: list[Reason]) -> None:
         """Keep the latest reason of each sort for each node, and the main node's first."""
-        latest = {(each.code, each.node): each for each in self.reasons + reasons}
+        latest = {(each.code, each.node, each.detector): each for each in self.reasons + reasons}
         rank = {node.id: place for place, node in reversed(list(enumerate(self.nodes)))}
-        self.reasons = sorted(latest.values(), key=lambda r: rank.get(r.node, _NODES))[:_REASONS]
+        ranked = sorted(latest.values(), key=lambda each: rank.get(each.node, _NODES))
+        self.reasons = [each for each in ranked if not each.detector][:_REASONS]
+        self.reasons += [each for each in ranked if each.detector][:_REASONS]
 
 
 class _Member(msgspec.Struct, kw_only=True):
-    """A raised suspect, and how much of it its incident has taken in."""
+    """A raised suspect or a finding, and how much of it its incident has taken in."""
 
     incident: str
     id: str
@@ -71,6 +84,7 @@ class _Member(msgspec.Struct, kw_only=True):
     read: int
     edges: int = 0
     evidence: float = 0.0
+    reports_left: int = 0
 
 
 def _each(signals: Records) -> Iterator[dict[str, Any]]:
@@ -86,14 +100,17 @@ class Incidents(Stateful):
     fourfold, has become critical, has taken in another incident or a grave new node, or after an
     hour. It closes when all its suspects are quiet.
 
+    A finding joins the incident of its main node, or starts one if it is strong enough. It is quiet
+    once its detector has twice reported without it.
+
     An alert that ``mute`` holds back spends no budget. It is offered again at the incident's next
     growth, and at its end.
     """
 
     saved = ("_suspects", "_journal", "_budget", "profiles")
 
-    def __init__(self, detector: EdgeDetector, graph: str | None) -> None:
-        self._detector, self._name, self._graph = detector, registry.name_of(detector), graph
+    def __init__(self, detector: Panel, graph: str | None) -> None:
+        self._detector, self._name, self._graph = detector, detector.name, graph
         self._budget = Budget()
         self._suspects = Suspects()
         self._journal = Journal()
@@ -101,7 +118,8 @@ class Incidents(Stateful):
         self.mute: Mute | None = None
         self._backfill = False
         self._open: dict[str, _Incident] = {}
-        self._members: dict[int, dict[int, _Member]] = {}  # by node key, then by end
+        # By key, and then by the node's end or, after those two, by the detector that found it.
+        self._members: dict[int, dict[int, _Member]] = {}
 
     def standing(self) -> list[Standing]:
         """The incidents that are open."""
@@ -134,21 +152,32 @@ class Incidents(Stateful):
         self.profiles.add(batch, elapsed_us, p_values, slice(row, len(batch)))
         return alerts, continuing, leading
 
+    def consider(self, findings: list[Found], source: int, now_us: int) -> list[Alert]:
+        """Take in a report of the window detector of this number."""
+        end = _ENDS + source
+        for ends in self._members.values():
+            if end in ends:
+                ends[end].reports_left -= 1
+        alerts = [alert for found in findings for alert in self._find(found, end, now_us)]
+        return alerts + self._end_findings(lambda member: member.reports_left <= 0, now_us)
+
     def fit(self) -> None:
         """Between blocks, size the tables to the stream and to the detector's limits."""
         self._suspects.fit(self._detector.limits.side_bytes)
         self._journal.fit(self._detector.limits.side_bytes)
         self.profiles.fit(self._detector.limits.side_bytes)
 
-    def erase(self, until_us: int) -> None:
+    def erase(self, until_us: int, now_us: int) -> list[Alert]:
         """Forget odd edges up to a time. An open incident keeps what it quotes until it closes."""
         self._suspects.erase(until_us)
         self._journal.erase(until_us)
         self.profiles.erase(until_us)
+        return self._end_findings(lambda member: member.read <= until_us, now_us)
 
-    def close_all(self) -> list[Alert]:
+    def close_all(self, now_us: int) -> list[Alert]:
         """Close every open incident."""
-        return [alert for each in _each(self._suspects.end_all()) for alert in self._hear(each)]
+        alerts = [alert for each in _each(self._suspects.end_all()) for alert in self._hear(each)]
+        return alerts + self._end_findings(lambda _: True, now_us)
 
     def state_views(self) -> State:
         return super().state_views() | {"_open": packed((self._open, self._members))}
@@ -167,10 +196,7 @@ class Incidents(Stateful):
         if signal["signal"] == RAISED:
             self._raise(signal, found)
         member = self._members[node][end]
-        linked = self._members.keys() & {node, *journal.nodes(found, 1 - end)}
-        yield from self._merge(
-            {each.incident for key in linked for each in self._members[key].values()}
-        )
+        yield from self._merge({node, *journal.nodes(found, 1 - end)})
 
         name, edges = member.incident, member.early_edges + signal["edges"]
         incident = self._open[name]
@@ -192,14 +218,66 @@ class Incidents(Stateful):
         member.edges, member.evidence, member.read = edges, signal["evidence"], signal["journal"]
 
         if signal["signal"] == ENDED:
-            incident.raised -= 1
-            del self._members[node][end]
-            if not self._members[node]:
-                del self._members[node]
-        yield from self._report(name, signal, is_main=party in incident.nodes[:3])
+            self._release(node, end)
+        explains = party in incident.nodes[:3] or all(each.detector for each in incident.reasons)
+        row = signal["row"] if explains else None
+        yield from self._report(name, signal["now_us"], live=signal["signal"] != ENDED, row=row)
 
-    def _report(self, name: str, signal: dict[str, Any], *, is_main: bool) -> Iterator[Alert]:
-        incident, now_us = self._open[name], signal["now_us"]
+    def _find(self, found: Found, end: int, now_us: int) -> Iterator[Alert]:
+        keys = {found.key, *found.linked}
+        if found.evidence < LEAST_EVIDENCE and not self._members.keys() & keys:
+            return
+        if is_new := end not in self._members.get(found.key, {}):
+            name = self._begin(f"{found.key} {end} {found.last_time} {now_us}", found.first_time)
+            self._open[name].found = found.shape, found.summary
+            member = _Member(incident=name, id=found.reason.node, early_edges=0, read=0)
+            self._members.setdefault(found.key, {})[end] = member
+        member = self._members[found.key][end]
+        yield from self._merge(keys)
+        incident = self._open[member.incident]
+        # Windows overlap, so to be found again is no fresh evidence.
+        incident.evidence += max(found.evidence - member.evidence, 0)
+        member.evidence = max(found.evidence, member.evidence)
+        member.read, member.reports_left = now_us, _FINDING_REPORTS
+        incident.edges = max(incident.edges, found.edges * bool(incident.found))
+        incident.last_time = max(incident.last_time, found.last_time)
+        if incident.found:
+            incident.absorb(found.nodes, found.samples)
+            incident.link(found.pairs)
+        incident.has_news |= is_new and all(
+            each.detector != found.reason.detector for each in incident.reasons
+        )
+        incident.explain([found.reason])
+        yield from self._report(member.incident, now_us, live=True)
+
+    def _end_findings(self, is_over: Callable[[_Member], bool], now_us: int) -> list[Alert]:
+        over = [
+            (key, end, member.incident)
+            for key, ends in self._members.items()
+            for end, member in ends.items()
+            if end >= _ENDS and is_over(member)
+        ]
+        alerts: list[Alert] = []
+        for key, end, name in over:
+            self._release(key, end)
+            alerts += self._report(name, now_us, live=False)
+        return alerts
+
+    def _begin(self, origin: str, time: float) -> str:
+        origin = f"{self._name} {self._graph} {origin}"
+        name = hashlib.blake2b(origin.encode(), digest_size=8).hexdigest()
+        self._open[name] = _Incident(first_time=time, last_time=time)
+        return name
+
+    def _release(self, key: int, end: int) -> None:
+        self._open[self._members[key].pop(end).incident].raised -= 1
+        if not self._members[key]:
+            del self._members[key]
+
+    def _report(
+        self, name: str, now_us: int, *, live: bool, row: int | None = None
+    ) -> Iterator[Alert]:
+        incident = self._open[name]
         if not incident.raised:
             del self._open[name]
             # Signals come as it doubles, so it may have outgrown its mute since the last.
@@ -208,13 +286,13 @@ class Incidents(Stateful):
             if incident.sequence:
                 yield self._alert(name, incident, "closed")
             return
-        live, per_day = signal["signal"] != ENDED, self._detector.limits.incidents_per_day
+        per_day = self._detector.limits.incidents_per_day
         if not incident.sequence:
             if not (live and self._budget.allows(incident.evidence, now_us, per_day)):
                 return
             incident.backfill = self._backfill
-        if live and (is_main or not incident.reasons):
-            incident.explain(self._detector.explain(signal["row"]))
+        if live and row is not None:
+            incident.explain(self._detector.explain(row))
         grown = incident.edges >= _UPDATE_GROWTH * incident.told_edges
         is_grave = severity(incident.evidence) == "critical" != incident.told_severity
         if grown or is_grave or incident.has_news or now_us - incident.told_us >= _UPDATE_S * US:
@@ -235,9 +313,8 @@ class Incidents(Stateful):
     def _raise(self, signal: dict[str, Any], found: Ints) -> None:
         node, end, journal = signal["node"], signal["is_target"], self._journal
         first = journal.edge(found[0])
-        origin = f"{self._name} {self._graph} {node} {signal['last_time']} {signal['last_event']}"
-        name = hashlib.blake2b(origin.encode(), digest_size=8).hexdigest()
-        self._open[name] = incident = _Incident(first_time=first["time"], last_time=first["time"])
+        name = self._begin(f"{node} {signal['last_time']} {signal['last_event']}", first["time"])
+        incident = self._open[name]
         self._members.setdefault(node, {})[end] = _Member(
             incident=name,
             id=first["dst" if end else "src"],
@@ -251,8 +328,10 @@ class Incidents(Stateful):
             incident.absorb([Party(id=edge["dst"], role="dst", edges=1, peers=1)], [edge])
             incident.link([(edge["src"], edge["dst"])])
 
-    def _merge(self, names: set[str]) -> Iterator[Alert]:
-        """Fold incidents into the oldest of those that have opened."""
+    def _merge(self, keys: set[int]) -> Iterator[Alert]:
+        """Fold the incidents of some keys into the oldest of those that have opened."""
+        linked = self._members.keys() & keys
+        names = {each.incident for key in linked for each in self._members[key].values()}
         if len(names) < 2:
             return
         in_order = (each for each in self._open if each in names)
@@ -263,7 +342,10 @@ class Incidents(Stateful):
             kept.suspects += gone.suspects
             kept.raised += gone.raised
             kept.explain(gone.reasons)
-            kept.edges += gone.edges
+            # A finding's edges are all those of its item, which the odd ones then stand for.
+            kept.edges = kept.edges * (not kept.found or bool(gone.found))
+            kept.edges += gone.edges * (not gone.found or bool(kept.found))
+            kept.found = gone.found and kept.found
             kept.repeats = max(kept.repeats, gone.repeats)
             kept.hops += gone.hops
             kept.evidence += gone.evidence
@@ -286,6 +368,11 @@ class Incidents(Stateful):
         roles = {party.id: party.role for party in reversed(incident.nodes)}
         main = list(dict.fromkeys(party.id for party in incident.nodes))[:_PROFILES]
         duration_s = incident.last_time - incident.first_time
+        nodes, edges = incident.nodes, incident.edges
+        form, summary = incident.found or (
+            shape(nodes, incident.pairs, edges, incident.repeats, incident.suspects, incident.hops),
+            summarise(nodes, edges, duration_s),
+        )
         return Alert(
             id=name,
             sequence=incident.sequence + 1,
@@ -295,16 +382,9 @@ class Incidents(Stateful):
             graph=self._graph,
             detector=self._name,
             model_version=self._detector.version,
-            shape=shape(
-                incident.nodes,
-                incident.pairs,
-                incident.edges,
-                incident.repeats,
-                incident.suspects,
-                incident.hops,
-            ),
+            shape=form,
             severity=severity(incident.evidence),
-            summary=summarise(incident.nodes, incident.edges, duration_s),
+            summary=summary,
             first_time=incident.first_time,
             last_time=incident.last_time,
             edges=incident.edges,

@@ -14,7 +14,7 @@ from detectors.state import Stateful
 MAX_EVENTS = 100_000
 """No snapshot holds more edges than this, whatever its span of time."""
 
-_SMALLEST, _LARGEST, _GROWTH = 50, 10_000, 100
+_Sizes = tuple[int, int, int]
 _NO_TIMES = np.zeros(0, np.int64)
 _CURSOR = np.dtype([("number", "i8"), ("filled", "i8"), ("before", "i8"), ("period", "i8")])
 
@@ -34,6 +34,8 @@ class SnapshotCutter(Stateful):
         Close every so many seconds of event time, counted from the first edge.
     max_events
         The most edges in a snapshot that is cut by time alone.
+    sizes
+        Those defaults: the least and the most edges, and the part of the earlier ones.
 
     Examples
     --------
@@ -49,9 +51,11 @@ class SnapshotCutter(Stateful):
         events: int | None = None,
         span_s: float | None = None,
         max_events: int = MAX_EVENTS,
+        sizes: _Sizes = (50, 10_000, 100),
     ) -> None:
         self._span_us = max(round(span_s * US), 1) if span_s else 0
-        self._events = events or (max_events if span_s else 0)
+        events = events or (max_events if span_s else 0)
+        self._sizes = (events, events, 1) if events else sizes
         self._clock = EventClock()
         self._cursor = np.zeros(1, _CURSOR)
 
@@ -63,7 +67,13 @@ class SnapshotCutter(Stateful):
     def number(self, time: Doubles) -> Ints:
         """Take in the edges' times, and give the number of each edge's snapshot."""
         elapsed = self._clock.advance(time) if self._span_us else _NO_TIMES
-        return _number(self._cursor, elapsed, len(time), self._events, self._span_us)
+        return _number(self._cursor, elapsed, len(time), self._sizes, self._span_us)
+
+    def close(self) -> None:
+        """End the open snapshot now."""
+        cursor = self._cursor
+        cursor["number"] += 1
+        cursor["before"], cursor["filled"] = cursor["before"] + cursor["filled"], 0
 
     def split(self, time: Doubles) -> Iterator[tuple[slice, bool]]:
         """Take in the edges' times, and give runs of rows, each with whether it ends a snapshot.
@@ -73,20 +83,18 @@ class SnapshotCutter(Stateful):
         elapsed = self._clock.advance(time) if self._span_us else _NO_TIMES
         start = 0
         while start < len(time):
-            stop, closes = _cut(
-                self._cursor, elapsed, start, len(time), self._events, self._span_us
-            )
+            stop, closes = _cut(self._cursor, elapsed, start, len(time), self._sizes, self._span_us)
             yield slice(start, stop), closes
             start = stop
 
 
 @kernel
 def _cut(
-    state: Records, elapsed: Ints, start: int, end: int, events: int, span_us: int
+    state: Records, elapsed: Ints, start: int, end: int, sizes: _Sizes, span_us: int
 ) -> tuple[int, bool]:
     """Where a run that begins at a row stops, and whether it ends its snapshot."""
     cursor = state[0]
-    size = events or min(max(cursor.before // _GROWTH, _SMALLEST), _LARGEST)
+    size = min(max(cursor.before // sizes[2], sizes[0]), sizes[1])
     stop = start + min(size - cursor.filled, end - start)
     closes = cursor.filled + stop - start == size
     for i in range(start, stop if span_us else start):
@@ -103,11 +111,11 @@ def _cut(
 
 
 @kernel
-def _number(state: Records, elapsed: Ints, count: int, events: int, span_us: int) -> Ints:
+def _number(state: Records, elapsed: Ints, count: int, sizes: _Sizes, span_us: int) -> Ints:
     numbers, start = np.empty(count, np.int64), 0
     while start < count:
         number = state[0].number
-        stop, _ = _cut(state, elapsed, start, count, events, span_us)
+        stop, _ = _cut(state, elapsed, start, count, sizes, span_us)
         for i in range(start, stop):
             numbers[i] = number
         start = stop

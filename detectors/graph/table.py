@@ -72,6 +72,10 @@ class Table(Stateful):
             else:
                 self._index = _spread(self._index, _index_size(self.size + len(wanted) - done))
 
+    def find(self, keys: Keys) -> Ints:
+        """The slot of each key in a column, or -1 if it has none."""
+        return _find(self._index, self._words, np.array(keys))
+
     def borrow(self, other: Self, keys: Keys) -> None:
         """Copy another table's rows for those of the keys that this one has not met."""
         known = self.size
@@ -188,6 +192,14 @@ def _admit(
             index[at] = wanted[i] << _HALF | np.uint64(size)
         slots[i] = np.int64(index[at] & _SLOT) - 1
     return len(wanted), size
+
+
+@kernel
+def _find(index: Keys, words: Keys, keys: Keys) -> Ints:
+    slots = np.empty(len(keys), np.int64)
+    for i in range(len(keys)):
+        slots[i] = np.int64(index[_place(index, words, keys[i])] & _SLOT) - 1
+    return slots
 
 
 @kernel

@@ -80,9 +80,10 @@ def new_pipeline(
     settings: Settings, bounds: Limits, graph: str | None = None, *, device: str = "cpu"
 ) -> Pipeline:
     """A pipeline that has seen nothing. The first takes seconds, so check all else before it."""
-    _load(settings.detector)
-    detector = registry.create(settings.detector, detector_options(settings, device))
-    return Pipeline(detector, limits=bounds, graph=graph)
+    names, options = settings.detector.split(","), detector_options(settings, device)
+    for name in names:
+        _load(name)
+    return Pipeline([registry.create(name, options) for name in names], limits=bounds, graph=graph)
 
 
 def build_pipeline(settings: Settings, *, device: str = "cpu") -> Pipeline:
@@ -98,7 +99,7 @@ def _load(detector: str) -> None:
     # torch leaves so many objects that a full collection takes a fifth of a second.
     gc.disable()
     try:
-        resolve_name(registry.CATALOGUE[detector].target)
+        resolve_name(registry.entry_of(detector).target)
     finally:
         gc.freeze()
         gc.set_threshold(_OBJECTS_PER_COLLECTION)

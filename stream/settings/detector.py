@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field
 
 from detectors.limits import Limits
-from detectors.registry import CATALOGUE, DEFAULT
+from detectors.registry import CATALOGUE, DEFAULT, plugins
 from stream.settings.events import condition
 from stream.settings.values import (
     Group,
@@ -15,17 +15,19 @@ from stream.settings.values import (
 )
 
 
-def _detector(name: str) -> str:
-    if name not in CATALOGUE:
-        raise ValueError(f"expected one of {', '.join(CATALOGUE)}")
-    return name
+def _detector(names: str) -> str:
+    listed = dict.fromkeys(name.strip() for name in names.split(","))
+    if any(name not in CATALOGUE and name not in plugins() for name in listed):
+        raise ValueError(f"expected one of {', '.join(CATALOGUE | plugins())}")
+    return ",".join(listed)
 
 
 class DetectorSettings(Group):
     """Which detector, and its bounds."""
 
     detector: Annotated[str, AfterValidator(_detector)] = Field(
-        default=DEFAULT, description="Which detector; `oddedge detectors` lists them"
+        default=DEFAULT,
+        description="Which detector, or several as a,b; `oddedge detectors` lists them",
     )
     incidents_per_day: float = Field(
         default=round(Limits().incidents_per_day),

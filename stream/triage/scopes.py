@@ -41,7 +41,7 @@ class Scope(msgspec.Struct, kw_only=True, frozen=True, forbid_unknown_fields=Tru
         """The repeats of an incident, as one of its alerts gave it."""
         nodes, forming_edges = list(step.nodes), _FORMING_EDGES
         alert = incident.alert()
-        if step.shape in ("dense_group", "path", "snapshot"):
+        if step.shape in ("dense_group", "path", "group", "snapshot"):
             nodes += quoted(alert)
         elif step.shape == "edge":
             nodes += (end for pair in alert.pairs if nodes[0] in pair for end in pair)

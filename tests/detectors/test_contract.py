@@ -1,4 +1,4 @@
-"""What every detector in the catalogue must do."""
+"""What every edge detector in the catalogue must do."""
 
 import pkgutil
 from importlib import import_module
@@ -10,11 +10,13 @@ from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
 from detectors import CATALOGUE, EdgeBatch, EdgeDetector, Limits, Options, create, methods
-from tests.support.streams import batch, cut, traffic
+from detectors.windows.contract import WindowDetector
+from detectors.windows.method import Method
+from tests.support.streams import EDGE_DETECTORS, batch, cut, traffic
 
 EDGES = batch(traffic(ordinary=2500, incidents=0))
 OPTIONS = st.sampled_from([Options(), Options(snapshot_s=7), Options(snapshot_events=300, seed=3)])
-every_detector = pytest.mark.parametrize("name", CATALOGUE)
+every_detector = pytest.mark.parametrize("name", EDGE_DETECTORS)
 
 
 def test_the_catalogue_lists_every_method():
@@ -26,7 +28,7 @@ def test_the_catalogue_lists_every_method():
         for module in modules
         for kind in vars(module).values()
         if isinstance(kind, type)
-        and issubclass(kind, EdgeDetector)
+        and issubclass(kind, EdgeDetector | WindowDetector | Method)
         and kind.__module__ == module.__name__
     }
     assert written == {entry.target for entry in CATALOGUE.values()}

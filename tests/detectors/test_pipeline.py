@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from detectors import CATALOGUE, EdgeBatch, EdgeDetector, Limits, Pipeline, Status
-from tests.support.streams import batch, cut, traffic
+from detectors import EdgeBatch, EdgeDetector, Limits, Pipeline, Status
+from tests.support.streams import EDGE_DETECTORS, batch, cut, traffic
 
 EDGES = batch(traffic())
 
@@ -61,7 +61,7 @@ def unbroken(name):
     return joined([Pipeline(name).process(EDGES)])
 
 
-@pytest.mark.parametrize("name", CATALOGUE)
+@pytest.mark.parametrize("name", EDGE_DETECTORS)
 @settings(max_examples=3)
 @given(points=st.lists(st.integers(19_000, len(EDGES)), min_size=3, max_size=8))
 def test_results_survive_any_cuts_with_a_restore_at_each(name, points):

@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
-from detectors import EdgeBatch
+from detectors import CATALOGUE, EdgeBatch
 from stream.demo.traffic import Network
 from stream.ingest.records.table import ROW
 from stream.runtime.outputs import json_records
@@ -13,6 +13,8 @@ from stream.runtime.reading import Files
 from stream.settings import Settings
 
 START = 1_700_000_000
+# The window methods are in packages, by family.
+EDGE_DETECTORS = [name for name, entry in CATALOGUE.items() if entry.target.count(".") == 2]
 
 
 def traffic(ordinary=20_000, incidents=3, seed=0):

@@ -1,0 +1,5 @@
+"""Beliefs that spread over the graph."""
+
+from detectors.entry import Entry
+
+ENTRIES: tuple[Entry, ...] = ()

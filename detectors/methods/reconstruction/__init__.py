@@ -1,0 +1,5 @@
+"""Nodes that an autoencoder cannot rebuild."""
+
+from detectors.entry import Entry
+
+ENTRIES: tuple[Entry, ...] = ()

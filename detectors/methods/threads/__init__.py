@@ -1,0 +1,5 @@
+"""Supervised methods for threads and cascades."""
+
+from detectors.entry import Entry
+
+ENTRIES: tuple[Entry, ...] = ()

@@ -1,0 +1,1 @@
+"""From a window to the graphs that a method passes messages on."""

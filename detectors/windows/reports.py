@@ -1,0 +1,154 @@
+"""From a window's findings to named rows, and from the oddest of those to what an alert quotes."""
+
+import math
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from detectors.alerts.alert import Party, Reason, Shape, some
+from detectors.alerts.budget import LEAST_EVIDENCE, OVERWHELMING
+from detectors.alerts.calibration import FLAG_P
+from detectors.alerts.found import Found
+from detectors.compiled import Doubles, Keys, pair_key
+from detectors.entry import Flagged
+from detectors.windows.contract import Findings
+from detectors.windows.log import TAG
+
+if TYPE_CHECKING:
+    from detectors.windows.window import Window
+
+PUBLISHED = ("detector", "flags", "id", "time", "snapshot", "score", "p_value", "flagged")
+"""The columns that all findings have. A method's own parts follow them."""
+
+_KEY, _RELATED = "#key", "#related"
+_MOST_FOUND, _PARTIES, _QUOTED, _PAIRS = 10, 5, 5, 30
+_SLOPE, _MOST_EVIDENCE = 4.0, 0.75 * OVERWHELMING  # no finding alone overrides the budget
+_SHAPES: dict[Flagged, Shape] = {
+    "edges": "edge",
+    "paths": "path",
+    "nodes": "node",
+    "groups": "group",
+    "snapshots": "snapshot",
+}
+
+
+class Report(NamedTuple):
+    """One snapshot's findings, and the few that incidents should hear of."""
+
+    findings: pl.DataFrame
+    found: list[Found]
+
+
+def named(flags: Flagged, window: "Window", edges: pl.DataFrame, found: Findings) -> pl.DataFrame:
+    """A row for each of the newest snapshot's items that has a score."""
+    items = window.newest(flags)
+    items = items[np.isfinite(found.score[items])]
+    if flags in ("edges", "paths"):
+        own = edges[items]
+        keys, ids = _pair_keys(own), own["src"] + " to " + own["dst"]
+        if TAG + "id" in own.columns:
+            ids = own[TAG + "id"].cast(pl.String).fill_null(ids)
+    elif flags == "nodes":
+        places = np.zeros(window.num_nodes, np.int64)
+        places[window.edge_index.numpy().ravel()] = np.arange(2 * len(edges))
+        keys, ids = window.keys[items], pl.concat([edges["src"], edges["dst"]])[places[items]]
+    elif flags == "groups":
+        places = np.zeros(window.num_groups + 1, np.int64)
+        places[window.group.numpy()] = np.arange(len(edges))
+        keys, ids = window.group_keys[items], edges["group"][places[items]]
+    else:
+        keys, ids = items.astype(np.uint64), pl.Series([str(window.number)])[items]
+    rows: dict[str, Any] = {_KEY: keys, "id": ids, "score": found.score[items]}
+    rows |= {name: np.asarray(each, np.float64)[items] for name, each in found.parts.items()}
+    if found.related is not None:
+        rows[_RELATED] = found.related[items]
+    return pl.DataFrame(rows).with_columns(
+        time=pl.lit(edges["time"][-1]), snapshot=pl.lit(window.number, pl.Int64)
+    )
+
+
+def keys_of(rows: pl.DataFrame) -> Keys:
+    """The key of each row's item."""
+    return rows[_KEY].to_numpy(writable=True)
+
+
+def report(
+    source: tuple[str, Flagged],
+    rows: pl.DataFrame,
+    edges: pl.DataFrame,
+    p_values: Doubles,
+    warm: bool,
+) -> Report:
+    """Flag the rows. A finding is one of many, so its evidence falls with their number."""
+    detector, flags = source
+    evidence = np.minimum(-_SLOPE * np.log(p_values * max(len(rows), 1)), _MOST_EVIDENCE)
+    flagged = warm & ((p_values < FLAG_P) | (evidence >= LEAST_EVIDENCE))
+    rows = rows.with_columns(
+        detector=pl.lit(detector), flags=pl.lit(flags), p_value=p_values, flagged=flagged
+    )
+    oddest = np.flatnonzero(flagged)[np.argsort(p_values[flagged], kind="stable")[:_MOST_FOUND]]
+    found = [
+        _found(rows.row(at, named=True), edges, max(evidence[at], 0)) for at in oddest.tolist()
+    ]
+    return Report(rows.select(*PUBLISHED, pl.exclude(*PUBLISHED, _KEY, _RELATED)), found)
+
+
+def _pair_keys(edges: pl.DataFrame) -> Keys:
+    return pair_key(edges["src_key"].to_numpy(), edges["dst_key"].to_numpy())  # type: ignore[arg-type,return-value]
+
+
+def _found(row: dict[str, Any], edges: pl.DataFrame, evidence: float) -> Found:
+    flags, key, newest = (
+        row["flags"],
+        pl.lit(row[_KEY], pl.UInt64),
+        edges["snapshot"] == row["snapshot"],
+    )
+    if related := [at for at in row.get(_RELATED, ()) if at >= 0]:
+        own = edges[sorted(related)]
+    elif flags == "nodes":
+        own = edges.filter(newest & ((pl.col("src_key") == key) | (pl.col("dst_key") == key)))
+    elif flags == "groups":
+        own = edges.filter(group=row["id"])
+    elif flags == "snapshots":
+        own = edges.filter(newest)
+    else:
+        own = edges.filter(newest & pl.Series(_pair_keys(edges) == np.uint64(row[_KEY])))
+    parties = pl.concat(
+        own.group_by(key=f"{role}_key", maintain_order=True).agg(
+            id=pl.first(role), role=pl.lit(role), edges=pl.len(), peers=pl.n_unique(f"{other}_key")
+        )
+        for role, other in (("src", "dst"), ("dst", "src"))
+    ).sort("edges", descending=True, maintain_order=True)
+    if flags == "nodes" and len(itself := parties.filter(pl.col("key") == key)):
+        parties = itself
+    parties = parties.head(_PARTIES)
+    quoted = own.tail(_QUOTED).select("src", "dst", "time", pl.selectors.starts_with(TAG))
+    scored = {name: row[name] for name in ("score", "p_value")}
+    odds = f"1 in {10 ** math.floor(-math.log10(row['p_value'])):,}"
+    text = f"{row['detector']} finds the {flags[:-1]} {row['id']} as odd as {odds}"
+    return Found(
+        key=row[_KEY],
+        linked=parties["key"][:1].to_list(),
+        shape=_SHAPES[flags],
+        summary=f"{text}; it has {some(len(own), 'edge')}",
+        evidence=float(evidence),
+        first_time=float(own["time"].to_numpy().min()),
+        last_time=float(own["time"].to_numpy().max()),
+        edges=len(own),
+        nodes=[Party(**each) for each in parties.drop("key").to_dicts()],
+        reason=Reason(
+            code="finding",
+            node=parties["id"][0],
+            text=text,
+            observed=round(row["score"], 3),
+            usual=None,
+            detector=row["detector"],
+        ),
+        samples=[
+            {name.removeprefix(TAG): value for name, value in each.items() if value is not None}
+            | scored
+            for each in quoted.to_dicts()
+        ],
+        pairs=own.select("src", "dst").unique(maintain_order=True).head(_PAIRS).rows(),
+    )
