@@ -11,6 +11,7 @@ def class_weights(y: Tensor) -> Tensor:
 
     Examples
     --------
+    >>> import torch
     >>> class_weights(torch.tensor([1, torch.nan, torch.nan]))
     tensor([0.5000, 0.2500, 0.2500])
     """
