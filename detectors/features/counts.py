@@ -163,10 +163,7 @@ def observe(
 
     _mark(pair, stamp)
     _add(pair.counts, way, pack((1, 1, 1, 1, 1 / (1 + pair.counts[way + 7]) ** 2, 1, 1, 1)))
-    near = max(
-        features[LIKENESS], features[LIKENESS + 1], features[LIKENESS + 3], features[LIKENESS + 4]
-    )
-    strange = min(max(1.25 - 2.5 * near, 0), 1) * (not met)
+    strange = _strangeness(features)
     for end in range(2):
         node = ends[end]
         _count_at_node(node, end, new, strange, mutual)
@@ -175,11 +172,25 @@ def observe(
             other = (1 - end) * NODE_WIDTH + NEW_SENT + (1 - end) * LANES + LANES - 1
             share = max(1 / node.counts[NEW_SENT + end * LANES + LANES - 1], 0.05)
             node.company[end] += share * (features[other] - node.company[end])
+    add_to_tally(features, stamp, mutual, tally)
+
+
+@inlined
+def _strangeness(features: Floats) -> float:
+    near = max(
+        features[LIKENESS], features[LIKENESS + 1], features[LIKENESS + 3], features[LIKENESS + 4]
+    )
+    return float(min(max(1.25 - 2.5 * near, 0), 1) * (features[UNMET] > 0))
+
+
+@inlined
+def add_to_tally(features: Floats, stamp: Any, mutual: bool, tally: Doubles) -> None:
+    """Add an edge to the sums behind the climate."""
     tally[0] += stamp.step
-    tally[1] += stamp.step * new
+    tally[1] += stamp.step * (features[UNMET + 1] > 0)
     tally[2] += stamp.step * mutual
     tally[3] += stamp.step * (features[NODE_COUNTS + 5] + features[PAIR - LANES + 5] > 0)
-    tally[4] += stamp.step * strange
+    tally[4] += stamp.step * _strangeness(features)
     tally[5] += stamp.step * (stamp.pause == 0)
     tally[6] += stamp.step * features[SENT + 3]
     tally[7] += stamp.step * features[NODE_WIDTH + RECEIVED + 3]

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from detectors.compiled import AHEAD, Doubles, Floats, Ints, Keys, Records, kernel, mix
+from detectors.compiled import AHEAD, Doubles, Flags, Floats, Ints, Keys, Records, kernel, mix
 from detectors.features import counts, pictures, surges
 from detectors.features.pace import Pace
 from detectors.graph.rows import Rows
@@ -28,6 +28,7 @@ Those are ``(WINDOW, nodes, STATE_WIDTH)``, the latest first.
 
 _NODE_SHARE = 0.7
 _CLIMATE_BEATS = 2000
+_REVERSE, _ANSWERED = counts.PAIR + LANES + 3, counts.feature_of(counts.FAINTEST)
 
 NODE = row_type(
     picture=pictures.PICTURE,
@@ -37,7 +38,7 @@ NODE = row_type(
     run=(np.float64, (2,)),
     length=pictures.LENGTHS,
 )
-_PAIR = row_type(**counts.PAIR_COLUMNS, **surges.COLUMNS)
+PAIR = row_type(**counts.PAIR_COLUMNS, **surges.COLUMNS)
 
 
 class Seen(NamedTuple):
@@ -60,7 +61,7 @@ class GraphMemory(Stateful):
     saved = ("nodes", "pairs", "_pace", "_open", "_climate", "_tally")
 
     def __init__(self) -> None:
-        self.nodes, self.pairs = Table(NODE), Table(_PAIR)
+        self.nodes, self.pairs = Table(NODE), Table(PAIR)
         self._pace = Pace()
         self._open = Rows(slots=(np.int64, (2,)))
         # The stream's recent character, such as its share of new pairs, and the sums behind it.
@@ -72,11 +73,19 @@ class GraphMemory(Stateful):
         """The beat of the latest edge."""
         return self._pace.beat
 
+    @property
+    def pace(self) -> Pace:
+        """The clocks that stamp its edges."""
+        return self._pace
+
     def observe(self, ends: Keys, elapsed_us: Ints) -> Seen:
         """Take in edges, as ``(edges, 2)`` keys. Give what was known just before each."""
-        slots, pair_slots = self.nodes.slots(ends), self.pairs.slots(_pair_keys(ends))
-        stamps, tables = self._pace.stamp(ends, elapsed_us), (self.nodes.rows, self.pairs.rows)
-        edges = ends, slots, pair_slots, stamps
+        return self.read(ends, self._pace.stamp(ends, elapsed_us), self.pairs)
+
+    def read(self, ends: Keys, stamps: Records, pairs: Table) -> Seen:
+        """The same for stamped edges. A node's half is right if all of its edges come here."""
+        slots, pair_slots = self.nodes.slots(ends), pairs.slots(_pair_keys(ends))
+        tables, edges = (self.nodes.rows, pairs.rows), (ends, slots, pair_slots, stamps)
         features, surged = _observe(tables, (self._climate, self._tally), edges)
         self._open.append(slots=slots)
         return Seen(features, surged, slots, stamps)
@@ -85,20 +94,42 @@ class GraphMemory(Stateful):
         """Close the snapshot: move the pictures and the states of the nodes that it touched."""
         if not self._open.size:
             return
-        nodes, snapshot = self.nodes.rows, Snapshot.of(self._open["slots"])
+        snapshot = self.paint()
+        self.push(snapshot.slots, advance(snapshot, *self.inputs(snapshot.slots)))
+        self.close_climate(self.beat)
+
+    def paint(self, wanted: Flags | None = None) -> Snapshot:
+        """End the open snapshot, and move the pictures of its nodes: all, or those wanted."""
+        snapshot = Snapshot.of(self._open["slots"])
         self._open.truncate(0)
-        pictures.repaint(nodes, snapshot.slots, snapshot.edge_index)
-        _push(nodes, snapshot.slots, advance(snapshot, *_inputs(nodes, snapshot.slots)))
+        wanted = np.ones(len(snapshot.slots), np.bool_) if wanted is None else wanted
+        pictures.repaint(self.nodes.rows, snapshot.slots, snapshot.edge_index, wanted)
+        return snapshot
+
+    def inputs(self, slots: Ints) -> tuple[Floats, Floats]:
+        """Some nodes' counts as features, as of each one's last edge, and their windows."""
+        return _inputs(self.nodes.rows, slots)
+
+    def push(self, slots: Ints, states: Floats) -> None:
+        """Give some nodes their next states."""
+        _push(self.nodes.rows, slots, states)
+
+    def weather(self, seen: Seen, tally: Doubles) -> None:
+        """Put the climate in features that were joined from halves, and add them to a tally."""
+        _weather(seen.features, seen.stamps, self._climate, tally)
+
+    def close_climate(self, beat: float, tally: Doubles | float = 0) -> None:
+        """Bring the climate up to a beat, with any tally that was kept elsewhere."""
+        self._tally += tally
         self._climate[:] = self._tally / self._tally[0]
-        self._climate[0] = np.log2(min(self.beat, 2**18)) / 16
+        self._climate[0] = np.log2(min(beat, 2**18)) / 16
         self._tally *= min(_CLIMATE_BEATS / self._tally[0], 1)
 
-    def fit(self, limit_bytes: int) -> int:
+    def fit(self, limit_bytes: int, beat: float | None = None) -> int:
         """Between snapshots, drop the least active nodes and pairs past the limit. Counts them."""
+        worth = partial(counts.worth, beat=beat or self.beat)
         return sum(
-            table.fit(
-                int(share * limit_bytes), partial(counts.worth, beat=self.beat, size=table.size)
-            )
+            table.fit(int(share * limit_bytes), partial(worth, size=table.size))
             for table, share in ((self.nodes, _NODE_SHARE), (self.pairs, 1 - _NODE_SHARE))
         )
 
@@ -112,7 +143,7 @@ class GraphMemory(Stateful):
     def fork(self) -> Self:
         """Between snapshots, start a copy that holds only the rows that it is told to borrow."""
         fork = type(self)()
-        fork._pace.load_state_dict(self._pace.state_dict())
+        fork.pace.load_state_dict(self.pace.state_dict())
         fork._climate, fork._tally = self._climate.copy(), self._tally.copy()
         return fork
 
@@ -154,8 +185,14 @@ def _observe(
 
 
 @kernel
+def _weather(features: Floats, stamps: Records, climate: Floats, tally: Doubles) -> None:
+    for i in range(len(stamps)):
+        store(features, i * WIDTH + counts.CLIMATE, load(climate, 0))
+        counts.add_to_tally(features[i], stamps[i], features[i, _REVERSE] >= _ANSWERED, tally)
+
+
+@kernel
 def _inputs(nodes: Records, slots: Ints) -> tuple[Floats, Floats]:
-    """Some nodes' counts as features, as they were at each one's last edge, and their windows."""
     features = np.empty((len(slots), counts.NODE_COUNTS), np.float32)
     windows = np.empty((WINDOW, len(slots), STATE_WIDTH), np.float32)
     for i in range(len(slots)):

@@ -32,7 +32,7 @@ _PACE = np.dtype(
         ("repeats", "f8"),  # the share of recent beats that went to rapid repeats
     ]
 )
-_STAMP = np.dtype(
+STAMP = np.dtype(
     [
         ("beat", "f8"),
         ("pulse", "f8"),
@@ -63,7 +63,7 @@ class Pace(Stateful):
 
     def stamp(self, ends: Keys, elapsed_us: Ints) -> Records:
         """Give the clocks as they stand at each edge."""
-        _stamp(self._pace, self._recent, ends, elapsed_us, stamps := np.empty(len(ends), _STAMP))
+        _stamp(self._pace, self._recent, ends, elapsed_us, stamps := np.empty(len(ends), STAMP))
         return stamps
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from detectors.compiled import AHEAD, Ints, Records, inlined, kernel, mix
+from detectors.compiled import AHEAD, Flags, Ints, Records, inlined, kernel, mix
 from detectors.graph.rows import Column
 from detectors.lanes import WIDE, dot, load, multiply_add, prefetch, signs, store, total
 
@@ -29,8 +29,8 @@ def cosine(one: Any, other: Any, hops: int) -> np.float32:
 
 
 @kernel
-def repaint(nodes: Records, slots: Ints, links: Ints) -> None:
-    """Add a closed snapshot's neighbours to the pictures of its nodes."""
+def repaint(nodes: Records, slots: Ints, links: Ints, wanted: Flags) -> None:
+    """Add a closed snapshot's neighbours to the pictures of those of its nodes that are wanted."""
     # Each node reads its neighbours as they were, so a row's nearer hops are set aside first.
     before, keys = np.empty((len(slots), HOPS - 1, WIDE), np.int16), np.empty(len(slots), np.uint64)
     for number in range(len(slots)):
@@ -45,7 +45,7 @@ def repaint(nodes: Records, slots: Ints, links: Ints) -> None:
         node, start = nodes[slots[number]], stop
         while stop < links.shape[1] and links[0, stop] == number:
             stop += 1
-        for hop in range(HOPS):
+        for hop in range(HOPS * wanted[number]):
             sums = load(node.picture, hop * WIDE, WIDE) * node.length[hop]
             for link in range(start, stop):
                 other = links[1, link]

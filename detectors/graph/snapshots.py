@@ -14,6 +14,9 @@ from detectors.state import Stateful
 MAX_EVENTS = 100_000
 """No snapshot holds more edges than this, whatever its span of time."""
 
+SIZES = 50, 10_000, 100
+"""By default: the least and the most edges in one, and what part it is of the earlier ones."""
+
 _Sizes = tuple[int, int, int]
 _NO_TIMES = np.zeros(0, np.int64)
 _CURSOR = np.dtype([("number", "i8"), ("filled", "i8"), ("before", "i8"), ("period", "i8")])
@@ -51,7 +54,7 @@ class SnapshotCutter(Stateful):
         events: int | None = None,
         span_s: float | None = None,
         max_events: int = MAX_EVENTS,
-        sizes: _Sizes = (50, 10_000, 100),
+        sizes: _Sizes = SIZES,
     ) -> None:
         self._span_us = max(round(span_s * US), 1) if span_s else 0
         events = events or (max_events if span_s else 0)

@@ -76,12 +76,17 @@ class Table(Stateful):
         """The slot of each key in a column, or -1 if it has none."""
         return _find(self._index, self._words, np.array(keys))
 
+    def clear(self) -> None:
+        """Drop every row, and keep the memory."""
+        self._words[: self.size], self._index[:], self.size = 0, 0, 0
+
     def borrow(self, other: Self, keys: Keys) -> None:
         """Copy another table's rows for those of the keys that this one has not met."""
         known = self.size
         self.slots(keys)
         if self.size > known:
-            _fill(self._words[known : self.size], other._index, other._words)
+            theirs = other.find(self["key"][known:])
+            copy_rows(self.rows, np.arange(known, self.size), other.rows, theirs)
 
     def fit(self, limit_bytes: int, worth: Callable[[Records], Floats]) -> int:
         """If over the limit, drop rows that are among the eighth of least worth, and count them.
@@ -198,16 +203,18 @@ def _admit(
 def _find(index: Keys, words: Keys, keys: Keys) -> Ints:
     slots = np.empty(len(keys), np.int64)
     for i in range(len(keys)):
+        prefetch(index, keys[min(i + 8 * AHEAD, len(keys) - 1)] & np.uint64(len(index) - 1))
         slots[i] = np.int64(index[_place(index, words, keys[i])] & _SLOT) - 1
     return slots
 
 
 @kernel
-def _fill(rows: Keys, index: Keys, words: Keys) -> None:
-    for i in range(len(rows)):
-        slot = np.int64(index[_place(index, words, rows[i, -1])] & _SLOT) - 1
-        for word in range(words.shape[1] if slot >= 0 else 0):
-            rows[i, word] = words[np.uint64(slot), word]
+def copy_rows(rows: Records, places: Ints, others: Records, slots: Ints) -> None:
+    """``rows[places] = others[slots]``, but many times faster, and not where a slot is -1."""
+    for i in range(len(slots)):
+        prefetch(others, slots[min(i + AHEAD, len(slots) - 1)])
+        if slots[i] >= 0:
+            rows[places[i]] = others[slots[i]]
 
 
 @kernel

@@ -51,6 +51,16 @@ class Adaptation(Stateful):
         """The latest training loss."""
         return self._learner.loss
 
+    @property
+    def weights(self) -> Floats:
+        """Those of the head to score with. Assign to score with what another has learned."""
+        return self._weights
+
+    @weights.setter
+    def weights(self, weights: Floats) -> None:
+        self._weights = weights.copy()
+        self._blend()
+
     @repeatable()
     def add(
         self, planted: Planted, seen: memory.Seen, surging: Flags, rng: np.random.Generator

@@ -5,11 +5,15 @@ touches, as they were before it. So planted edges never reach the real state, an
 the stretch and not the graph.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from detectors.compiled import Ints, Keys
 from detectors.features.memory import Advance, GraphMemory, Seen
+from detectors.features.pace import Pace
 from detectors.graph.rows import Rows
+from detectors.graph.table import Table
 from detectors.learning.planting import Planted, plant
 from detectors.limits import Limits
 from detectors.state import Stateful
@@ -22,6 +26,14 @@ _KNOWN_NODES = 4000
 _FIRST_REPLAYS, _HALVED_AT_EDGES, _LEAST_REPLAYS = 2.4, 80_000, 0.01
 
 
+class Script(NamedTuple):
+    """A stretch with incidents planted in it, each edge's time, and where its snapshots close."""
+
+    planted: Planted
+    elapsed_us: Ints
+    stops: Ints
+
+
 class Rehearsal(Stateful):
     """Records stretches of whole snapshots, and replays each when it is complete."""
 
@@ -32,6 +44,16 @@ class Rehearsal(Stateful):
         # The rows before _start are from the previous stretch, and show who was active.
         self._edges = Rows(ends=(np.uint64, (2,)), elapsed=(np.int64, ()), last=(np.bool_, ()))
         self._start = self._events = self._resume_at = 0
+
+    @property
+    def recorded(self) -> int | None:
+        """How many edges the stretch has so far, while one is being recorded."""
+        return None if self._resume_at else self._edges.size - self._start
+
+    @property
+    def pace(self) -> Pace:
+        """The clocks as they stood before the stretch."""
+        return self._before.pace
 
     def record(self, graph: GraphMemory, ends: Keys, elapsed_us: Ints) -> None:
         """Take note of edges that the graph is about to observe."""
@@ -76,31 +98,40 @@ class Rehearsal(Stateful):
         self, graph: GraphMemory, advance: Advance, rng: np.random.Generator, *, is_last: bool
     ) -> tuple[Planted, Seen]:
         """Plant incidents in the stretch, and give what is seen. The last replay uses it up."""
+        script = self.script(graph.nodes, rng)
+        # A row that the stretch has not touched is still as it was before it.
+        self._before.borrow(graph, script.planted.ends)
+        return script.planted, perform(script, self._before, advance, is_last=is_last)
+
+    def script(self, nodes: Table, rng: np.random.Generator) -> Script:
+        """Plant incidents in the stretch, among nodes that have a ``key`` and a ``last``."""
         edges, start = self._edges, self._start
-        slots = rng.choice(graph.nodes.size, min(graph.nodes.size, _KNOWN_NODES), replace=False)
-        keys, last = graph.nodes["key"][slots], graph.nodes["last"][slots]
+        slots = rng.choice(nodes.size, min(nodes.size, _KNOWN_NODES), replace=False)
+        keys, last = nodes["key"][slots], nodes["last"][slots]
         sources, targets = (
             np.append(keys[last[:, end] > 0], edges["ends"][-1, end]) for end in range(2)
         )
         incidents = (edges.size - start) // _EDGES_PER_INCIDENT + 1
         planted = plant(rng, edges["ends"], start, (sources, targets), incidents)
-        # A row that the stretch has not touched is still as it was before it.
-        self._before.borrow(graph, planted.ends)
-        stage = self._before
-        if not is_last:
-            stage = self._before.fork()
-            stage.borrow(self._before, planted.ends)
         stops = planted.row.searchsorted(np.flatnonzero(edges["last"][start:-1]) + 1)
-        elapsed = edges["elapsed"][start + planted.row]
-        seen: list[Seen] = []
-        for ends, times in zip(
-            np.split(planted.ends, stops), np.split(elapsed, stops), strict=True
-        ):
-            if seen:
-                stage.close(advance)
-            seen.append(stage.observe(ends, times))
-        return planted, Seen(*map(np.concatenate, zip(*seen, strict=True)))
+        return Script(planted, edges["elapsed"][start + planted.row], stops)
 
     def _give_up(self, until: int) -> None:
         self._edges.truncate(0)
         self._before, self._start, self._resume_at = GraphMemory(), 0, until
+
+
+def perform(script: Script, before: GraphMemory, advance: Advance, *, is_last: bool) -> Seen:
+    """Give what is seen of a script, from the rows as they were before. The last uses them up."""
+    ends, stage = script.planted.ends, before
+    if not is_last:
+        stage = before.fork()
+        stage.borrow(before, ends)
+    seen: list[Seen] = []
+    for part, times in zip(
+        np.split(ends, script.stops), np.split(script.elapsed_us, script.stops), strict=True
+    ):
+        if seen:
+            stage.close(advance)
+        seen.append(stage.observe(part, times))
+    return Seen(*map(np.concatenate, zip(*seen, strict=True)))

@@ -34,9 +34,26 @@ class NodeStates(nn.Module):
 
     def forward(self, features: Array, window: Array, links: Any, weights: Array) -> Array:
         """Give new states from ``(nodes, counts)`` and ``(window, nodes, width)``."""
-        own = side_by_side(self.entry(features), window[0])
+        own = self.inputs(features, window)
         states: Array = self.cell(own, links, weights, self.attention(window))
         return states
+
+    def inputs(self, features: Array, window: Array) -> Array:
+        """What each node brings to the cell."""
+        own: Array = side_by_side(self.entry(features), window[0])
+        return own
+
+    def halves(self) -> tuple[Callable[[Floats, Floats], Floats], ...]:
+        """The same on arrays, on either side of the convolution, which alone needs neighbours.
+
+        The first takes counts and windows, and the second what was convolved and windows.
+        """
+        twin: Any = on_arrays(self)
+        (layer,), twin.cell.layers = twin.cell.layers, []
+        return (
+            lambda counts, window: layer(twin.inputs(counts, window)),
+            lambda heard, window: twin.cell(heard, None, None, twin.attention(window)),
+        )
 
     def advancer(self) -> memory.Advance:
         """The same on arrays, as :meth:`GraphMemory.close` asks for it."""

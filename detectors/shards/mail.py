@@ -1,0 +1,120 @@
+"""Letters between stages, and the box in which they wait for their turn."""
+
+import struct
+from collections import defaultdict
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from detectors.state import State, Stateful
+
+_HEADER = struct.Struct("<qHH?3x")  # the run, the kind, the sender, and whether this piece is last
+_PIECE_BYTES = 900_000
+
+
+class Kind(IntEnum):
+    """What a letter holds."""
+
+    RUN = 0
+    CARGO = 1
+    GUESTS = 2
+    HALVES = 3
+    MESSAGES = 4
+    SCORES = 5
+    EVIDENCE = 6
+    TALLY = 7
+    NODES = 8
+    PAIRS = 9
+    WEIGHTS = 10
+    # A shard's notes to itself, between the steps of a run.
+    SEEN = 11
+    SNAPSHOT = 12
+
+
+class Mail(Stateful):
+    """A stage's letters, by run and kind. Those of one sender must arrive in order.
+
+    Attributes
+    ----------
+    outbox
+        What is still to be carried, as each receiver's address and some bytes, under 1 MB.
+    """
+
+    def __init__(self, address: int) -> None:
+        self.outbox: list[tuple[int, bytes]] = []
+        self._address = address
+        self._pieces: dict[tuple[int, int], dict[int, list[bytes]]] = defaultdict(dict)
+        self._whole: dict[tuple[int, int], int] = {}
+        self._kept: dict[tuple[int, int], list[NDArray[Any]]] = {}
+
+    @property
+    def nbytes(self) -> int:
+        kept = sum(array.nbytes for arrays in self._kept.values() for array in arrays)
+        return kept + sum(map(len, self._all()))
+
+    def post(self, to: int, kind: Kind, run: int, body: bytes | NDArray[Any]) -> None:
+        """Write a letter, in as many pieces as it takes."""
+        data = np.frombuffer(body, np.uint8).data
+        for start in range(0, len(data) or 1, _PIECE_BYTES):
+            stop = start + _PIECE_BYTES
+            header = _HEADER.pack(run, kind, self._address, stop >= len(data))
+            self.outbox.append((to, header + data[start:stop]))
+
+    def receive(self, piece: bytes) -> None:
+        """Take a piece from another stage's outbox."""
+        run, kind, sender, is_last = _HEADER.unpack_from(piece)
+        self._pieces[run, kind].setdefault(sender, []).append(piece)
+        self._whole[run, kind] = self._whole.get((run, kind), 0) + is_last
+
+    def has(self, kind: Kind, run: int, senders: int = 1) -> bool:
+        """Whether so many senders' letters are here, whole."""
+        return self._whole.get((run, kind), 0) >= senders
+
+    def read(self, kind: Kind, run: int, row: DTypeLike = np.uint8) -> NDArray[Any]:
+        """The letters' rows, one sender's after another's by their addresses."""
+        senders = sorted(self._pieces.get((run, kind), {}).items())
+        bodies = [memoryview(each)[_HEADER.size :] for _, pieces in senders for each in pieces]
+        return np.frombuffer(bytearray().join(bodies), row)
+
+    def take(self, kind: Kind, run: int, row: DTypeLike = np.uint8) -> NDArray[Any]:
+        """The same, and let go of them."""
+        rows = self.read(kind, run, row)
+        self.discard(kind, run)
+        return rows
+
+    def discard(self, kind: Kind, run: int) -> None:
+        """Let go of letters."""
+        self._pieces.pop((run, kind), None)
+        self._whole.pop((run, kind), None)
+
+    def keep(self, kind: Kind, run: int, *arrays: NDArray[Any]) -> None:
+        """Hold some plain arrays for a later step, uncopied."""
+        self._kept[run, kind] = list(arrays)
+
+    def kept(self, kind: Kind, run: int) -> list[NDArray[Any]]:
+        """Give back what was held."""
+        return self._kept.pop((run, kind))
+
+    def state_views(self) -> State:
+        pieces = self._all()
+        state = {
+            f"{run}.{kind:d}.{place}": array
+            for (run, kind), arrays in self._kept.items()
+            for place, array in enumerate(arrays)
+        }
+        lengths = np.array([*map(len, pieces)], np.int64)
+        return state | {"lengths": lengths, "pieces": np.frombuffer(b"".join(pieces), np.uint8)}
+
+    def load_state_dict(self, state: State) -> None:
+        for held in (self._pieces, self._whole, self._kept):
+            held.clear()
+        for piece in np.split(state["pieces"], state["lengths"].cumsum())[:-1]:
+            self.receive(piece.tobytes())
+        names = [name for name in state if name not in ("lengths", "pieces")]
+        for run, kind, place in sorted(tuple(map(int, name.split("."))) for name in names):
+            self._kept.setdefault((run, kind), []).append(state[f"{run}.{kind}.{place}"].copy())
+
+    def _all(self) -> list[bytes]:
+        return [each for run in self._pieces.values() for own in run.values() for each in own]
