@@ -1,6 +1,7 @@
 """A window as a plain undirected graph."""
 
 import warnings
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -16,13 +17,23 @@ def links(window: Window) -> Tensor:
 
 def degrees(window: Window) -> Tensor:
     """How many distinct neighbours each node has."""
-    found: Tensor = degree(links(window)[0], window.num_nodes)
-    return found
+    return window.derived(_degrees)
 
 
 def adjacency(window: Window) -> Tensor:
     """The GCN's ``D^-1/2 (A + I) D^-1/2``, sparse. torch_geometric's layers take it as it is."""
     return window.derived(_adjacency)
+
+
+def averaging(window: Window) -> Tensor:
+    """``D^-1 A``, sparse, which gives each node the mean of its neighbours, or zeros."""
+    return window.derived(_averaging)
+
+
+def propagate(matrix: Tensor, x: Tensor) -> Tensor:
+    """``matrix @ x`` for a sparse matrix of constants, with a quicker gradient than torch's."""
+    found: Tensor = _Product.apply(matrix, x)
+    return found
 
 
 def sparse(index: Tensor, weight: Tensor, size: tuple[int, int]) -> Tensor:
@@ -31,11 +42,36 @@ def sparse(index: Tensor, weight: Tensor, size: tuple[int, int]) -> Tensor:
         return torch.sparse_coo_tensor(index, weight, size, check_invariants=False).to_sparse_csr()
 
 
+class _Product(torch.autograd.Function):
+    """torch sorts a matrix anew for each gradient. Here the matrix keeps its transpose."""
+
+    @staticmethod
+    def forward(context: Any, matrix: Tensor, x: Tensor) -> Tensor:
+        context.matrix = matrix
+        return matrix @ x.contiguous()
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[None, Tensor]:
+        if not hasattr(matrix := context.matrix, "transposed"):
+            matrix.transposed = matrix.t().to_sparse_csr()
+        return None, matrix.transposed @ gradient.contiguous()
+
+
 def _links(window: Window) -> Tensor:
     found: Tensor = to_undirected(
         remove_self_loops(window.edge_index)[0], num_nodes=window.num_nodes
     )
     return found
+
+
+def _degrees(window: Window) -> Tensor:
+    found: Tensor = degree(links(window)[0], window.num_nodes)
+    return found
+
+
+def _averaging(window: Window) -> Tensor:
+    index, count = links(window), window.num_nodes
+    return sparse(index, 1 / degrees(window)[index[0]], (count, count))
 
 
 def _adjacency(window: Window) -> Tensor:
