@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from detectors.alerts.alert import Reason
-from detectors.compiled import Doubles, Flags
+from detectors.compiled import Doubles, Flags, Keys
 from detectors.errors import InvalidOptionError
 from detectors.graph.batch import EdgeBatch
 from detectors.graph.snapshots import MAX_EVENTS
@@ -79,6 +79,12 @@ class Status:
         About how much a pipeline's state takes.
     late
         How many edges a pipeline has met that were over a minute behind its clock.
+    labels
+        How many labelled edges are held to learn from.
+    updates_adopted, updates_refused
+        How often learning from labels has changed the model, and how often it was not let to.
+    horizon_s
+        How far back, in event time, a label still finds any edge that has an event key.
     """
 
     warmup: float
@@ -89,6 +95,10 @@ class Status:
     expired: int = 0
     memory_bytes: int = 0
     late: int = 0
+    labels: int = 0
+    updates_adopted: int = 0
+    updates_refused: int = 0
+    horizon_s: float = 0.0
 
 
 class EdgeDetector(Stateful, ABC):
@@ -131,6 +141,10 @@ class EdgeDetector(Stateful, ABC):
     def teach(self, labels: Labels) -> Flags:
         """Take in labels, which affect only later scores. Say which are of items that it knows."""
         return np.zeros(len(labels), np.bool_)
+
+    def choose(self, event_keys: Keys, count: int) -> list[tuple[int, float]]:
+        """Which of some edges to ask about: up to ``count`` places, each with its label's worth."""
+        return []
 
     def erase(self, age_us: int) -> None:
         """Forget nodes and pairs that were last seen this long or longer before the latest edge."""

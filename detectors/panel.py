@@ -8,7 +8,7 @@ import numpy as np
 from detectors import registry
 from detectors.alerts.alert import Reason
 from detectors.alerts.calibration import Calibrator
-from detectors.compiled import Doubles, Flags
+from detectors.compiled import Doubles, Flags, Keys
 from detectors.contract import EdgeDetector, Status
 from detectors.errors import InvalidOptionError
 from detectors.graph.batch import EdgeBatch, NodeBatch
@@ -89,6 +89,10 @@ class Panel(Stateful):
         """Give labels to all, and say which were of an item that any knows."""
         known: Flags = np.any([each.teach(labels) for each in self._all], axis=0)
         return known
+
+    def choose(self, event_keys: Keys, count: int) -> list[tuple[int, float]]:
+        """The choice of the first detector that has any edge to ask about."""
+        return next(filter(None, (each.choose(event_keys, count) for each in self._all)), [])
 
     def erase(self, age_us: int) -> None:
         """Have all forget what has been idle this long."""

@@ -18,6 +18,7 @@ from detectors.graph.batch import EdgeBatch, NodeBatch
 from detectors.graph.clock import US, EventClock
 from detectors.graph.snapshots import SnapshotCutter
 from detectors.labels.labels import Labels
+from detectors.labels.query import Query
 from detectors.limits import Limits
 from detectors.panel import Panel
 from detectors.state import Stateful
@@ -168,6 +169,11 @@ class Pipeline(Stateful):
     def teach(self, labels: Labels) -> Flags:
         """Learn from labels, which affect only later scores. Says which were of a known item."""
         return self._detector.teach(labels)
+
+    def queries(self, count: int) -> list[Query]:
+        """The recent odd edges whose labels would teach most, best first. It changes no state."""
+        journal = self._incidents.journal
+        return [journal.query(*each) for each in self._detector.choose(journal.event_keys, count)]
 
     def pass_time(self, seconds: float) -> Results:
         """Hear that time has passed with no input, so that old entries are erased all the same."""

@@ -121,6 +121,11 @@ class Incidents(Stateful):
         # By key, and then by the node's end or, after those two, by the detector that found it.
         self._members: dict[int, dict[int, _Member]] = {}
 
+    @property
+    def journal(self) -> Journal:
+        """The latest odd edges."""
+        return self._journal
+
     def standing(self) -> list[Standing]:
         """The incidents that are open."""
         return [

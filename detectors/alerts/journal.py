@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from detectors.compiled import Doubles, Ints, pair_key
+from detectors.compiled import Doubles, Ints, Keys, pair_key
 from detectors.graph.batch import EdgeBatch
 from detectors.graph.keys import spelled
 from detectors.graph.rows import Rows
+from detectors.labels.query import Query
 from detectors.state import State, Stateful
 
 _MOST_ENTRIES, _MOST_PAGES, _ENTRY_BYTES = 16_384, 64, 100
@@ -25,6 +26,7 @@ class Journal(Stateful):
         self._first = 0
         self._rows = Rows(
             ends=(np.uint64, (2,)),
+            event=(np.uint64, ()),
             **dict.fromkeys(_NUMBERS, (np.float64, ())),
             counted=(np.bool_, ()),
             elapsed=(np.int64, ()),
@@ -36,6 +38,11 @@ class Journal(Stateful):
     @property
     def nbytes(self) -> int:
         return int(self._rows["bytes"].sum())
+
+    @property
+    def event_keys(self) -> Keys:
+        """The entries' event keys."""
+        return self._rows["event"]
 
     def append(
         self, batch: EdgeBatch, elapsed_us: Ints, scores: Doubles, p_values: Doubles, noted: Ints
@@ -53,6 +60,7 @@ class Journal(Stateful):
         self._pages.append(page)
         self._rows.append(
             ends=batch.ends[rows],
+            event=batch.event_keys()[rows],
             time=batch.time[rows],
             score=scores[rows],
             p_value=p_values[rows],
@@ -116,6 +124,12 @@ class Journal(Stateful):
         own = {"src": quoted["src"], "dst": quoted["dst"]}
         own |= {name: float(self._rows[name][at]) for name in _NUMBERS}
         return own | quoted | own
+
+    def query(self, at: int, worth: float) -> Query:
+        """An entry, as a question to an analyst."""
+        tags = self.edge(at)
+        own = {name: tags.pop(name) for name in ("src", "dst", *_NUMBERS)}
+        return Query(key=int(self.event_keys[at]), **own, tags=tags, worth=worth)
 
     def state_views(self) -> State:
         book = self._book()
