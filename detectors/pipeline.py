@@ -130,11 +130,6 @@ class Pipeline(Stateful):
         return self._incidents.standing()
 
     @property
-    def is_pending(self) -> bool:
-        """Whether a window detector has yet to report on some edges."""
-        return any(each.is_pending for each in self._detector.windowed)
-
-    @property
     def event_time_s(self) -> float | None:
         """The latest event time that is believed, once there is one."""
         return self._clock.latest_s
@@ -182,16 +177,16 @@ class Pipeline(Stateful):
         return results
 
     def finish(self) -> Results:
-        """When the stream ends or falls silent, report on its last edges and close incidents."""
+        """At the end of a stream, report on its last edges, and close every incident."""
         for each in self._detector.windowed:
             each.flush()
         self._hear_reports(results := Results.joined([]), self._clock.now_us)
-        results.alerts.extend(self._incidents.close_all(self._clock.now_us))
+        results.alerts.extend(self.close_incidents())
         return results
 
     def close_incidents(self) -> list[Alert]:
-        """The alerts of :meth:`finish`."""
-        return self.finish().alerts
+        """Close every open incident, because the stream has gone silent. No score is affected."""
+        return self._incidents.close_all(self._clock.now_us)
 
     def profile(self, node: str) -> Profile | None:
         """A node's recent edges and usual peers, if it is among the nodes whose names are held."""

@@ -91,7 +91,7 @@ class WindowDetector(Stateful, ABC):
         return np.zeros(len(labels), np.bool_)
 
     def settle(self) -> None:
-        """Learn what is outstanding, because the stream has ended or gone silent."""
+        """Learn what is outstanding, because the stream has ended."""
 
     def erase(self, until_us: int) -> None:
         """Forget the nodes and groups of windows up to a time, as :attr:`Window.now_us` has it."""

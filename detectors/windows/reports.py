@@ -18,7 +18,11 @@ from detectors.windows.log import TAG
 if TYPE_CHECKING:
     from detectors.windows.window import Window
 
-PUBLISHED = ("detector", "flags", "id", "time", "snapshot", "score", "p_value", "flagged")
+PUBLISHED = {
+    **dict.fromkeys(("detector", "flags", "id"), pl.String),
+    **{"time": pl.Float64, "snapshot": pl.Int64},
+    **{"score": pl.Float64, "p_value": pl.Float64, "flagged": pl.Boolean},
+}
 """The columns that all findings have. A method's own parts follow them."""
 
 _KEY, _RELATED = "#key", "#related"

@@ -72,11 +72,6 @@ class Windowed(EdgeDetector):
         self._status = replace(detector.status(), warmup=0)  # as of the last report
         self._reports: list[reports.Report] = []
 
-    @property
-    def is_pending(self) -> bool:
-        """Whether some edges have not been reported on."""
-        return self._job is not None or self._log.opened_us is not None
-
     def pause(self, time: Doubles) -> int:
         """How many of the next edges it takes to make a report due, or else all of them."""
         rows, _ = next(copy.deepcopy(self._cutter).split(time))
@@ -105,7 +100,7 @@ class Windowed(EdgeDetector):
         return due
 
     def flush(self) -> None:
-        """Report on every edge so far, because the stream has ended or gone silent."""
+        """Report on every edge so far, because the stream has ended."""
         if self._log.opened_us is not None:
             self._cutter.close()
             self._close()

@@ -19,15 +19,20 @@ from stream.kafka.client import Client, Offsets
 from stream.kafka.lanes import Lanes
 from stream.kafka.topics import OwnTopics, read_back
 from stream.settings import Settings, flag
+from stream.settings.events import vector
 
-_MEANING = ("detector", "snapshot_events", "snapshot_s", "seed", "bipartite", "undirected")
+_MEANING = ("detector", "snapshot_events", "snapshot_s", "seed", "value", "bipartite", "undirected")
 _TYPES = ("src_type", "dst_type")
 _MAPPING = {"src", "dst", "edges", "time", "time_format", "untimed", "graph", "format", "bipartite"}
 
 
 def model_settings(settings: Settings) -> dict[str, Any]:
     """The settings that give a stored state its meaning."""
+    types: dict[str, str | None]
     types = {name: "set" if getattr(settings, name) else "unset" for name in _TYPES}
+    types["meta_paths"] = ",".join(settings.meta_paths) or None
+    for name in ("vector", "node_vector"):
+        types[name] = f"of length {vector(text)[1]}" if (text := getattr(settings, name)) else None
     key = settings.pseudonym_key
     keyed = {"pseudonym_key": f"the key {fingerprint(key)}" if key else None}
     return {name: getattr(settings, name) for name in _MEANING} | types | keyed

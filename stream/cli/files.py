@@ -5,8 +5,8 @@ from argparse import SUPPRESS, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from detectors.registry import CATALOGUE, DEFAULT
-from stream.cli.flags import DETECTOR, GRAPH, GRAPHS, KAFKA, command
+from detectors.registry import CATALOGUE, DEFAULT, plugins
+from stream.cli.flags import DETECTOR, GRAPH, GRAPHS, KAFKA, NODES, command
 from stream.errors import SettingsError
 from stream.settings import Settings
 from stream.settings.events import FileSettings
@@ -15,14 +15,27 @@ if TYPE_CHECKING:
     from stream.runtime.reading import Files
 
 _FILE = tuple(FileSettings.model_fields)
+_NODES = ("nodes", *NODES)
 
 
 def register(menu: Any) -> None:
     """Add these commands."""
-    scoring = command(menu, score, *GRAPHS, *_FILE, *DETECTOR, "model", "mute")
-    grading = command(menu, evaluate, "label", "order", *GRAPH, *_FILE, *DETECTOR)
-    training = command(menu, train, *GRAPH, *_FILE, *DETECTOR, "model", "device")
-    sending = command(menu, publish, "input", *KAFKA, "graph", *GRAPH, *_FILE, "memory")
+    scoring = command(menu, score, *GRAPHS, *_FILE, *DETECTOR, *_NODES, "model", "mute")
+    grading = command(menu, evaluate, "label", "order", *GRAPH, *_FILE, *DETECTOR, *_NODES)
+    training = command(menu, train, *GRAPH, *_FILE, *DETECTOR, *_NODES, "model", "device")
+    sending = command(
+        menu,
+        publish,
+        "input",
+        *KAFKA,
+        "graph",
+        *GRAPH,
+        *_FILE,
+        "value",
+        "nodes_topic",
+        *NODES,
+        "memory",
+    )
     for sub in (scoring, grading, training, sending):
         meaning = "Logs, CSV, JSON Lines or Parquet, perhaps compressed; - for standard input"
         sub.add_argument("files", type=Path, nargs="+", metavar="FILE", help=meaning)
@@ -39,6 +52,9 @@ def register(menu: Any) -> None:
     scoring.add_argument(
         "--alerts", type=Path, metavar="FILE", help="Write the alerts, as JSON Lines"
     )
+    scoring.add_argument(
+        "--findings", type=Path, metavar="FILE", help="Write what window methods find, as OUT is"
+    )
     grading.add_argument("--report", type=Path, metavar="FILE", help="Write an HTML report")
     sending.add_argument("--topic", dest="input", default=SUPPRESS, help="The same as --input")
     naming = command(menu, pseudonym, "pseudonym_key")
@@ -50,7 +66,7 @@ def score(settings: Settings, arguments: Namespace) -> None:
     """Score the edges of files, as the service would"""
     from stream.runtime.score_file import score_files
 
-    score_files(settings, _files(arguments), arguments.output, arguments.alerts)
+    score_files(settings, _files(arguments), arguments.output, arguments.alerts, arguments.findings)
 
 
 def evaluate(settings: Settings, arguments: Namespace) -> None:
@@ -98,16 +114,18 @@ def pseudonym(settings: Settings, arguments: Namespace) -> None:
 
 def detectors(_: Settings, arguments: Namespace) -> None:
     """List the detectors"""
+    entries = (CATALOGUE | plugins()).values()
     if arguments.json:
-        keys = ("name", "flags", "needs", "summary")
-        entries = [{key: getattr(entry, key) for key in keys} for entry in CATALOGUE.values()]
-        print(json.dumps(entries, indent=2))
+        keys = ("name", "flags", "needs", "experimental", "summary")
+        print(json.dumps([{key: getattr(each, key) for key in keys} for each in entries], indent=2))
         return
-    print(f"{'NAME':12}{'FLAGS':8}FINDS")
-    for entry in CATALOGUE.values():
-        print(
-            f"{entry.name:12}{entry.flags:8}{entry.summary}{' (default)' * (entry.name == DEFAULT)}"
-        )
+    rows = [("NAME", "FLAGS", "NEEDS", "FINDS")]
+    for each in entries:
+        note = " (default)" * (each.name == DEFAULT) + " (experimental)" * each.experimental
+        rows.append((each.name, each.flags, ",".join(each.needs) or "-", each.summary + note))
+    widths = [max(map(len, column)) + 2 for column in zip(*rows, strict=True)]
+    for row in rows:
+        print("".join(map(str.ljust, row, widths)).rstrip())
 
 
 def _files(arguments: Namespace) -> "Files":

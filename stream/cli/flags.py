@@ -10,11 +10,13 @@ from stream.settings.cluster import ClusterSettings
 from stream.settings.console import ConsoleSettings
 from stream.settings.events import MAPPING
 from stream.settings.registry import RegistrySettings
+from stream.settings.windows import WindowSettings
 
 GRAPH = tuple(name for name in MAPPING if name not in ("graph", "graph_slots"))
 GRAPHS = ("graph", "graph_slots", *GRAPH)
 LIMITS = ("incidents_per_day", "memory", "max_age")
-DETECTOR = ("detector", *LIMITS, "snapshot_events", "snapshot_s", "seed")
+DETECTOR = ("detector", *LIMITS, "snapshot_events", "snapshot_s", "seed", "value", "meta_paths")
+NODES = tuple(name for name in WindowSettings.model_fields if name.startswith("node_"))
 KAFKA = tuple(ClusterSettings.model_fields)
 CONSOLE = tuple(ConsoleSettings.model_fields)
 SERVICE = (
@@ -24,6 +26,8 @@ SERVICE = (
     "state_dir",
     *GRAPHS,
     *DETECTOR,
+    "nodes_topic",
+    *NODES,
     "model",
 )
 """What `run`, `state` and `check` share."""
@@ -53,7 +57,7 @@ def command(menu: Any, action: Callable[..., None], *settings: str) -> ArgumentP
 
 def require_input(settings: Settings) -> None:
     """Stop if no topic is named."""
-    if not settings.topics:
+    if not {*settings.topics} - {settings.nodes_topic}:
         raise SettingsError("name the topic of events with --input")
 
 

@@ -3,23 +3,32 @@
 An event is one row, however many edges it gives, so that ordering and committing never split it.
 It has ``time``, in seconds, and for its first edge ``src``, ``dst`` and perhaps ``src_type``,
 ``dst_type`` and ``edge``, the edge's type. A second edge has the same with ``#1`` added, and so on.
-It may also have ``id``, ``graph``, :data:`KEY`, attributes and kept fields. A column that is
-absent means the same as one that is null.
+It may also have ``id``, ``graph``, ``group``, :data:`KEY`, :data:`VECTOR`, attributes and kept
+fields. A column that is absent means the same as one that is null.
 """
 
 from collections.abc import Sequence
 from itertools import count, takewhile
 
+import numpy as np
 import polars as pl
 import polars.selectors as cs
 
-from detectors.graph.batch import EdgeBatch
+from detectors.compiled import Floats
+from detectors.graph.batch import EdgeBatch, NodeBatch
+from stream.ingest.mapping.vectors import matrix
 
 ATTR, KEEP = "attr:", "keep:"
 """Begin the column names of attributes and of kept fields, so that none clashes with ours."""
 
 KEY = "#key"
 """The hash by which a duplicate is known, or 0 if the event has no id."""
+
+VECTOR = "#vector"
+"""A ready-made vector, as a list."""
+
+NODE = "#node"
+"""The id, in a row that is a node's record and no edge. The names of its own columns begin so."""
 
 _ROLES = ("src", "dst", "src_type", "dst_type", "edge")
 _ORIGIN = ("edge", "id", "topic", "partition", "offset")
@@ -67,8 +76,27 @@ def tags(edges: pl.DataFrame) -> list[pl.Series]:
     return origin + _under(KEEP, edges)
 
 
-def batch(edges: pl.DataFrame, *, directed: bool) -> EdgeBatch:
-    """Hand edges to the pipeline. An edge's type is one of its attributes."""
+def only_edges(rows: pl.DataFrame) -> pl.DataFrame:
+    """The rows less any node records."""
+    return rows.filter(pl.col(NODE).is_null()) if NODE in rows.columns else rows
+
+
+def node_batch(rows: pl.DataFrame) -> NodeBatch | None:
+    """Hand the node records among some rows to the pipeline."""
+    if NODE not in rows.columns or (records := rows.drop_nulls(NODE)).is_empty():
+        return None
+    return NodeBatch.of(
+        records[NODE],
+        attrs={each.name: each for each in _under(NODE + ATTR, records)},
+        vector=_vectors(NODE + VECTOR, records),
+        types=records["src_type"].fill_null("") if "src_type" in records.columns else "",
+        places=np.flatnonzero(rows[NODE].is_not_null()) - np.arange(len(records)),
+    )
+
+
+def batch(rows: pl.DataFrame, *, directed: bool) -> EdgeBatch:
+    """Hand the edges among some rows to the pipeline. An edge's type is one of its attributes."""
+    edges = only_edges(rows)
     attrs = _under(ATTR, edges) + [edges[name] for name in {"edge"} & {*edges.columns}]
     src_type, dst_type = (
         edges[role].fill_null("") if role in edges.columns else ""
@@ -82,7 +110,13 @@ def batch(edges: pl.DataFrame, *, directed: bool) -> EdgeBatch:
         tags={each.name: each.to_arrow() for each in tags(edges)},
         types=(src_type, dst_type) if {"src_type", "dst_type"} & {*edges.columns} else None,
         directed=directed,
+        group=edges["group"].to_arrow() if "group" in edges.columns else None,
+        vector=_vectors(VECTOR, edges),
     )
+
+
+def _vectors(name: str, rows: pl.DataFrame) -> Floats | None:
+    return matrix(rows[name]) if name in rows.columns else None
 
 
 def _under(prefix: str, edges: pl.DataFrame) -> list[pl.Series]:

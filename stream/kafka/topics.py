@@ -73,11 +73,12 @@ class Topic:
 
 @dataclass(frozen=True, slots=True)
 class OwnTopics:
-    """The topics of the service with a given ``--name``: four for users, and three of its own."""
+    """The topics of the service with a given ``--name``: five for users, and three of its own."""
 
     alerts: Topic
     rejected: Topic
     scores: Topic
+    findings: Topic
     feedback: Topic
     owners: Topic
     journal: Topic
@@ -95,6 +96,7 @@ class OwnTopics:
             Topic(names["alerts"], 30 * DAY_S),
             Topic(names["rejected"], 7 * DAY_S),
             Topic(names["scores"], DAY_S),
+            Topic(names["findings"], DAY_S),
             Topic(names["feedback"], None),
             Topic(names["owners"], None, internal=True),
             Topic(names["journal"], None, internal=True),

@@ -6,6 +6,7 @@ given, and never from how the edges were cut into batches. So a replay, or a fil
 
 import math
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import pairwise
 from threading import Lock
@@ -23,7 +24,7 @@ from detectors.limits import Limits
 from detectors.pipeline import Pipeline, Results
 from detectors.state import State, nested, packed, part
 from stream.ingest.duplicates import Duplicates, id_bytes
-from stream.ingest.edges import batch, fan_out
+from stream.ingest.edges import NODE, batch, fan_out, node_batch, only_edges
 from stream.runtime.setup import LEAST_GRAPH_BYTES, build_pipeline, new_pipeline
 from stream.serve.metrics import Totals, mean_known
 from stream.settings import Settings
@@ -51,7 +52,7 @@ def tick_s(limits: Limits) -> float:
 
 
 class Taken(NamedTuple):
-    """Some events' edges with their results, and how many events were scored or were duplicates."""
+    """Some events' edges with their results, and how many events were scored or skipped."""
 
     edges: pl.DataFrame
     results: Results
@@ -82,6 +83,11 @@ class Graphs:
 
     Among several, half of the memory is shared equally and half by their recent edges. When
     there is no room for another, the least active go.
+
+    Attributes
+    ----------
+    on_findings
+        Is given each table of findings, if it is set.
     """
 
     def __init__(
@@ -97,6 +103,7 @@ class Graphs:
         self._pipelines: dict[str, Pipeline] = {}
         self._touched: set[str] = set()
         self._duplicates = Duplicates()
+        self.on_findings: Callable[[pl.DataFrame], None] | None = None
         if state is not None:
             self._load(state)
         elif not settings.graph:
@@ -118,11 +125,11 @@ class Graphs:
     def take(self, events: pl.DataFrame) -> Taken:
         """Score the edges of those events that have not come before."""
         fresh = self._duplicates.remove(events, id_bytes(self._limits))
-        edges = fan_out(fresh)
-        return Taken(edges, self.process(edges), len(fresh), len(events) - len(fresh))
+        rows, scored = fan_out(fresh), len(only_edges(fresh))
+        return Taken(only_edges(rows), self.process(rows), scored, len(events) - scored)
 
     def process(self, edges: pl.DataFrame) -> Results:
-        """Score checked edges in order. A column ``backfill`` marks those that are history."""
+        """Score checked edges in order, among any node records. ``backfill`` marks history."""
         count = len(edges)
         results = Results(np.empty(count), np.empty(count), np.zeros(count, np.bool_), [])
         history = edges["backfill"].to_numpy() if "backfill" in edges.columns else np.zeros(count)
@@ -132,6 +139,11 @@ class Graphs:
                     run = self._next_run(edges[start:stop], results.alerts)
                     self._score(run, start, results, backfill=bool(history[start]))
                     start += len(run)
+        if NODE in edges.columns:
+            rows = edges[NODE].is_null().to_numpy()
+            return Results(
+                results.score[rows], results.p_value[rows], results.flagged[rows], results.alerts
+            )
         return results
 
     def is_due(self, now: float) -> bool:
@@ -156,7 +168,8 @@ class Graphs:
                 if name and at - seat.active_at >= (self._limits.max_age_s or math.inf):
                     alerts += self._retire(name, expired=True)
                 elif at - seat.active_at >= tick_s(self._limits):
-                    self._pipelines[name].pass_time(max(at - seat.ticked_at, 0))
+                    idle_s = max(at - seat.ticked_at, 0)
+                    alerts += self._heard(name, self._pipelines[name].pass_time(idle_s))
                     seat.ticked_at = max(at, seat.ticked_at)
         self._touched.clear()
         self._roster.concluded_at = at
@@ -165,6 +178,11 @@ class Graphs:
     def close_incidents(self) -> list[Alert]:
         """Close every open incident."""
         return [alert for each in self._pipelines.values() for alert in each.close_incidents()]
+
+    def finish(self) -> list[Alert]:
+        """At the end of a stream, report on its last edges, and close every incident."""
+        pipelines = self._pipelines.items()
+        return [alert for name, each in pipelines for alert in self._heard(name, each.finish())]
 
     def profile(self, node: str, graph: str | None) -> Profile | None:
         """A node's recent edges and usual peers, if they are held here. Any thread may ask."""
@@ -220,6 +238,13 @@ class Graphs:
             self._limits, memory_bytes=seat.memory_bytes - _FIXED_BYTES, learning_share=share
         )
 
+    def _heard(self, name: str, results: Results) -> list[Alert]:
+        """Pass a graph's findings on, and give its alerts."""
+        if self.on_findings:
+            for table in results.findings:
+                self.on_findings(table.with_columns(graph=pl.lit(name)) if name else table)
+        return results.alerts
+
     def _is_over(self, name: str, now: float) -> bool:
         quiet_s = now - self._roster.seats[name].active_at
         most_s = min(QUIET_S, self._limits.max_age_s or QUIET_S)  # an open incident holds ids
@@ -250,12 +275,13 @@ class Graphs:
         roster, run = self._roster, run.with_row_index("place", start)
         # Each graph gets a copy of its rows. A slice would keep all of them alive while it idles.
         for own in run.partition_by("graph") if self._settings.graph else [run]:
-            name, where = own["graph"][0] if self._settings.graph else "", own["place"].to_numpy()
+            name = own["graph"][0] if self._settings.graph else ""
+            where = only_edges(own)["place"].to_numpy()
             edges = batch(own, directed=not self._settings.undirected)
-            found = self._pipelines[name].process(edges, backfill=backfill)
+            found = self._pipelines[name].process(edges, nodes=node_batch(own), backfill=backfill)
             results.score[where], results.p_value[where] = found.score, found.p_value
             results.flagged[where] = found.flagged
-            results.alerts.extend(found.alerts)
+            results.alerts.extend(self._heard(name, found))
             roster.seats[name].edges += len(own)
             self._touched.add(name)
         roster.edges += len(run)
@@ -296,4 +322,4 @@ class Graphs:
         retired.update({key: getattr(status, key) for key in _COUNTS})
         retired.update({"expired": status.nodes} if expired else {"graphs_evicted": 1})
         self._roster.retired = dict(retired)
-        return pipeline.close_incidents()
+        return self._heard(name, pipeline.finish())

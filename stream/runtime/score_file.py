@@ -3,7 +3,7 @@
 import logging
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import BinaryIO
@@ -13,11 +13,16 @@ import numpy as np
 import polars as pl
 
 from detectors.alerts.alert import Alert
+from detectors.windows.reports import PUBLISHED
+from stream.errors import SettingsError
+from stream.ingest.edges import only_edges
 from stream.ingest.files.history import History, run_bytes
 from stream.ingest.files.sorting import Sorter
 from stream.ingest.records.table import ROW
 from stream.runtime.drafts import replacing
 from stream.runtime.graphs import Graphs, slots_of
+from stream.runtime.needs import has_findings
+from stream.runtime.node_file import with_node_records
 from stream.runtime.outputs import scored, writer_for
 from stream.runtime.reading import Files
 from stream.runtime.setup import detector_options, limits
@@ -27,16 +32,28 @@ from stream.triage.scopes import known_mute
 _log = logging.getLogger(__name__)
 
 
-def score_files(settings: Settings, files: Files, out: Path, alerts_out: Path | None) -> None:
+def score_files(
+    settings: Settings,
+    files: Files,
+    out: Path,
+    alerts_out: Path | None,
+    findings_out: Path | None = None,
+) -> None:
     """Score edges in time order, and write the results in the files' order."""
     write = writer_for(out)
-    files.require_apart(out, alerts_out, settings.model)
+    files.require_apart(out, alerts_out, findings_out, settings.model, settings.nodes)
+    write_findings = findings_out and writer_for(findings_out)
+    if findings_out and not has_findings(settings):
+        raise SettingsError(f"--findings needs a window method, which {settings.detector} is not")
     for check in (detector_options, limits):
         check(settings)
     counts: Counter[str] = Counter()
 
+    def keep(table: pl.DataFrame) -> None:
+        findings.add(table.with_columns(pl.lit(0).alias(ROW)))
+
     def results(history: History, listing: BinaryIO) -> Iterator[pl.DataFrame]:
-        for rows, alerts in _scored(history):
+        for rows, alerts in _scored(history, keep if findings_out else None):
             listing.write(msgspec.json.Encoder().encode_lines(alerts))
             opened = sum(alert.status == "opened" for alert in alerts)
             counts.update(edges=len(rows), flagged=int(rows["flagged"].sum()), incidents=opened)
@@ -45,6 +62,9 @@ def score_files(settings: Settings, files: Files, out: Path, alerts_out: Path | 
     with ExitStack() as stack:
         draft = stack.enter_context(replacing(out))
         listing = stack.enter_context(replacing(alerts_out)) if alerts_out else Path(os.devnull)
+        findings_draft = findings_out and stack.enter_context(replacing(findings_out))
+        findings = stack.enter_context(closing(Sorter(ROW, run_bytes(settings))))
+        keep(pl.DataFrame(schema=PUBLISHED))
         history = stack.enter_context(files.read(settings))
         parts: Iterable[pl.DataFrame] = results(history, stack.enter_context(listing.open("wb")))
         if settings.graph or not history.keeps_order:
@@ -54,6 +74,8 @@ def score_files(settings: Settings, files: Files, out: Path, alerts_out: Path | 
             history.close()
             parts = sorter
         write((rows.drop(ROW) for rows in parts), draft)
+        if write_findings and findings_draft:
+            write_findings((rows.drop(ROW) for rows in findings), findings_draft)
     edges, flagged, incidents = (f"{counts[each]:,}" for each in ("edges", "flagged", "incidents"))
     _log.info(
         "Scored %s edges with %s into %s. Flagged: %s. Incidents: %s",
@@ -61,21 +83,25 @@ def score_files(settings: Settings, files: Files, out: Path, alerts_out: Path | 
     )
 
 
-def _scored(history: History) -> Iterator[tuple[pl.DataFrame, list[Alert]]]:
+def _scored(
+    history: History, on_findings: Callable[[pl.DataFrame], None] | None
+) -> Iterator[tuple[pl.DataFrame, list[Alert]]]:
     """Score slot by slot, as the service's workers would, and close what is left open."""
     settings = history.settings
     count = settings.graph_slots if settings.graph else 1
     slots = [Graphs(settings, limits(settings), mute=known_mute(settings)) for _ in range(count)]
-    for edges in history.edges("Scoring"):
+    for graphs in slots:
+        graphs.on_findings = on_findings
+    for edges in with_node_records(history.edges("Scoring"), settings):
         owners = slots_of(edges["graph"], settings) - 1 if count > 1 else np.zeros(len(edges))
         # All edges of an event are in one graph, so sorting by event restores their order.
         for slot, graphs in enumerate(slots):
             own = edges.filter(owners == slot)
-            results = graphs.process(own)
+            results, own = graphs.process(own), only_edges(own)
             rows = scored(own, results).with_columns(own[ROW])
             yield rows, results.alerts
     for graphs in slots:
-        yield rows.clear(), graphs.close_incidents()
+        yield rows.clear(), graphs.finish()
     if (warmup := max(graphs.totals().warmup for graphs in slots)) < 1:
         _log.warning(
             "The events ended %d%% of the way through warm-up, so no edge could be flagged",

@@ -18,6 +18,7 @@ from stream.kafka.client import Client, connect
 from stream.kafka.cluster import Cluster
 from stream.kafka.topics import OwnTopics
 from stream.runtime import models
+from stream.runtime.needs import require_needs
 from stream.settings import Settings
 from stream.settings.values import size_bytes, span_s
 
@@ -45,11 +46,14 @@ event.register("numba:compile", _Compiling())
 
 def detector_options(settings: Settings, device: str = "cpu") -> Options:
     """Check the detector's options, which takes no model."""
+    require_needs(settings)
     return Options(
         snapshot_events=settings.snapshot_events,
         snapshot_s=settings.snapshot_s,
         seed=settings.seed,
         device=device,
+        value=settings.value,
+        meta_paths=settings.meta_paths,
     )
 
 

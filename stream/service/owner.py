@@ -197,6 +197,7 @@ class Owner:
     def _serve(self) -> None:
         self._checkpoint_if_due()  # after a replay, so that a crash loop does not lengthen it
         self._checkpointed_at = self._started_at = time.monotonic()
+        self._graphs.on_findings = self._sinks.findings
         self._sinks.alerts(self._graphs.set_limits(self._limits))
         self._show()
         self._warm = self._graphs.totals().warmup == 1

@@ -12,6 +12,7 @@ from stream.kafka.client import Client, Note, Offsets
 from stream.kafka.lanes import Lanes
 from stream.kafka.topics import OwnTopics, Topic
 from stream.runtime.graphs import Taken, slots_of
+from stream.runtime.needs import has_findings
 from stream.runtime.outputs import json_records, scored
 from stream.serve.metrics import Tally
 from stream.service.sources import Stray, blocks
@@ -25,7 +26,8 @@ _WARN_EVERY_S = 60
 def outputs(settings: Settings) -> list[Topic]:
     """The topics that users read, and the one that they write."""
     own = OwnTopics.of(settings)
-    return [own.alerts, own.rejected, own.feedback] + [own.scores] * settings.scores
+    asked = [own.scores] * settings.scores + [own.findings] * has_findings(settings)
+    return [own.alerts, own.rejected, own.feedback, *asked]
 
 
 class Sinks:
@@ -62,6 +64,10 @@ class Sinks:
         self.alerts(results.alerts)
         if self._settings.scores:
             self._producer.send(self._topics.scores.name, json_records(scored(edges, results)))
+
+    def findings(self, table: pl.DataFrame) -> None:
+        """Write a window method's findings on one snapshot."""
+        self._producer.send(self._topics.findings.name, json_records(table))
 
     def route(self, events: pl.DataFrame) -> None:
         """Send each event on to the slot of its graph."""

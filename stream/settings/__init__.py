@@ -10,6 +10,7 @@ from stream.settings.detector import DetectorSettings
 from stream.settings.events import EventSettings, FileSettings
 from stream.settings.registry import RegistrySettings
 from stream.settings.service import ServiceSettings, place
+from stream.settings.windows import WindowSettings, typed_field
 
 _ORIGIN = {"graph", "edge", "id", "topic", "partition", "offset"}
 _RESULTS = {"src", "dst", "time", "score", "p_value", "flagged", *_ORIGIN}
@@ -22,21 +23,33 @@ class Settings(
     ServiceSettings,
     RegistrySettings,
     ClusterSettings,
+    WindowSettings,
     DetectorSettings,
     FileSettings,
     EventSettings,
 ):
     """A flag wins over an ``ODDEDGE_*`` variable, and that over the ``--config`` file."""
 
+    @property
+    def topics(self) -> tuple[str, ...]:
+        """The input topics, in a fixed order."""
+        return tuple(sorted({*self.input, *self.inputs, *filter(None, [self.nodes_topic])}))
+
+    def of_nodes(self) -> Self:
+        """These settings, as they read node records."""
+        return self.model_copy(update=self.node_mapping())
+
     def of_topic(self, topic: str) -> Self:
         """These settings, with what ``inputs`` gives a topic of its own."""
+        if topic == self.nodes_topic:
+            return self.of_nodes()
         own = self.inputs.get(topic)
         return self.model_copy(update=own.under(self)) if own else self
 
     @model_validator(mode="after")
     def _agree_across_groups(self) -> Self:
         for each in [*map(self.of_topic, self.topics)] or [self]:
-            if self.undirected and (each.bipartite or each.src_type or each.dst_type or each.edges):
+            if self.undirected and each.is_typed:
                 raise ValueError("--undirected cannot go with ends of different types")
             if each.dedupe and not each.id:
                 raise ValueError("--dedupe needs --id, to name a field that no two events share")
@@ -49,6 +62,15 @@ class Settings(
         for topic, _, _ in filter(None, map(place, self.step_over)):
             if self.topics and topic not in self.topics:
                 raise ValueError(f"--step-over names {topic}, which is not an input")
+        if self.nodes or self.nodes_topic:
+            if not (self.node_attrs or self.node_vector):
+                raise ValueError("name what node records hold, with --node-attrs or --node-vector")
+            if self.is_typed and not (self.node_type or typed_field(self.node_id)[1]):
+                example = "src" if self.bipartite else "user"
+                raise ValueError(
+                    "nodes have types here, so give that of the records: "
+                    f"--node-id '{self.node_id} as {example}', or --node-type FIELD"
+                )
         if self.graph and self.model:
             raise ValueError("--model holds one graph's state, so it cannot go with --graph")
         if self.pseudonym_key and self.rejected_payload:

@@ -93,6 +93,7 @@ class ClusterSettings(Group):
     alerts_topic: TopicName | None = _topic("alerts", "alerts")
     rejected_topic: TopicName | None = _topic("rejected records", "rejected")
     scores_topic: TopicName | None = _topic("scores", "scores")
+    findings_topic: TopicName | None = _topic("window methods' findings", "findings")
     feedback_topic: TopicName | None = _topic("feedback on alerts", "feedback")
     owners_topic: TopicName | None = _topic("which workers share out the work", "owners")
     journal_topic: TopicName | None = _topic("the journal", "journal")

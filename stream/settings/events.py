@@ -13,7 +13,7 @@ FormatName = Literal[
 ]
 TIME_UNITS = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9, "excel": 1 / 86_400}
 
-_LEAST_KEY_BYTES = 16
+_LEAST_KEY_BYTES, _LONGEST_VECTOR = 16, 4096
 _END = r"(\S.*?)(?: as (\S+?))?"
 
 
@@ -71,6 +71,13 @@ def condition(text: str) -> Condition:
     return Condition(parts[1], parts[2].replace("==", "="), values)
 
 
+def vector(text: str) -> tuple[str, int]:
+    """Read ``--vector``, as a field and a length."""
+    if not (parts := re.fullmatch(r"(.+):([1-9]\d{0,3})", text)) or int(parts[2]) > _LONGEST_VECTOR:
+        raise ValueError(f"expected a field and a length of up to {_LONGEST_VECTOR}, as text:384")
+    return parts[1], int(parts[2])
+
+
 def _time_format(text: str) -> str:
     if text not in TIME_UNITS and "%" not in text:
         raise ValueError("expected s, ms, us, ns, excel, or a pattern such as '%d/%m/%Y %H:%M:%S'")
@@ -99,6 +106,7 @@ def _key(key: SecretStr) -> SecretStr:
 
 
 _Field = Annotated[str, Field(min_length=1)]
+Vector = Annotated[str, readable_by(vector)]
 
 
 class MappingSettings(Group):
@@ -134,6 +142,15 @@ class MappingSettings(Group):
     dst_type: str | None = Field(
         default=None, description="The field that holds the target's node type"
     )
+    edge_type: _Field | None = Field(
+        default=None, description="The field that holds an edge's type"
+    )
+    group: _Field | None = Field(
+        default=None, description="The field that groups events into threads or sequences"
+    )
+    vector: Vector | None = Field(
+        default=None, description="A field with a ready-made vector, and its length, as text:384"
+    )
     bipartite: bool = Field(
         default=False, description="Sources and targets are different sorts of node"
     )
@@ -150,7 +167,7 @@ class MappingSettings(Group):
 
     @model_validator(mode="after")
     def _agree(self) -> Self:
-        plain = "src", "dst", "src_type", "dst_type", "bipartite"
+        plain = "src", "dst", "src_type", "dst_type", "edge_type", "bipartite"
         if self.edges and (both := [name for name in plain if getattr(self, name)]):
             raise ValueError(f"--edges names both ends and their types, so {both[0]} must go")
         if self.src and self.src == self.dst:
@@ -159,12 +176,22 @@ class MappingSettings(Group):
             raise ValueError("--untimed cannot go with --time")
         return self
 
+    @property
+    def is_typed(self) -> bool:
+        """Whether they give nodes types."""
+        return bool(self.bipartite or self.src_type or self.dst_type or self.edges)
+
+    @property
+    def is_of_nodes(self) -> bool:
+        """Whether they read node records, which no user's own can, as both ends are one field."""
+        return bool(self.src) and self.src == self.dst
+
     def under(self, shared: "MappingSettings") -> dict[str, Any]:
         """The changes that these, a topic's own settings, make to those of all topics."""
         own = self.model_dump(exclude_unset=True)
         ends = "src", "dst", "src_type", "dst_type"
         if self.edges:
-            own = dict.fromkeys(ends) | {"bipartite": False} | own
+            own = dict.fromkeys((*ends, "edge_type")) | {"bipartite": False} | own
         elif shared.edges and own.keys() & ends:
             own["edges"] = ()
         return {"untimed": False} | own if self.time else own

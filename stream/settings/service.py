@@ -54,8 +54,3 @@ class ServiceSettings(Group):
     until_end: bool = Field(
         default=False, description="Exit on reaching what was the topic's end at start"
     )
-
-    @property
-    def topics(self) -> tuple[str, ...]:
-        """The input topics, in a fixed order."""
-        return tuple(sorted({*self.input, *self.inputs}))

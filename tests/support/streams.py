@@ -13,8 +13,7 @@ from stream.runtime.reading import Files
 from stream.settings import Settings
 
 START = 1_700_000_000
-# The window methods are in packages, by family.
-EDGE_DETECTORS = [name for name, entry in CATALOGUE.items() if entry.target.count(".") == 2]
+EDGE_DETECTORS = [name for name, entry in CATALOGUE.items() if not entry.windowed]
 
 
 def traffic(ordinary=20_000, incidents=3, seed=0):

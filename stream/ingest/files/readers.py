@@ -89,6 +89,9 @@ class Parquet:
             return pl.repeat(None, len(table), dtype=pl.String, eager=True)
         column = pl.Series(table[path])
         kind = column.dtype
+        if use == "value" and isinstance(kind, pl.List | pl.Array) and kind.inner.is_numeric():
+            numbers = column.cast(pl.List(kind.inner)).cast(pl.List(pl.String))
+            return "[" + numbers.list.eval(pl.element().fill_null("null")).list.join(",") + "]"
         if kind.is_nested() or (use == "node" and kind.is_float()):
             raise InputError(
                 f"the field {path!r} of {self._where} holds {kind}; expected text or integers"

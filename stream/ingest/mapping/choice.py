@@ -18,10 +18,13 @@ from stream.ingest.mapping.formats import (
     Format,
 )
 from stream.settings import Settings, flag
-from stream.settings.events import Link, condition, link
+from stream.settings.events import Link, condition, link, vector
 from stream.settings.sources import suggestion
+from stream.settings.windows import typed_field
 
 _SHOWN = 30
+_OF_NODES = {"src": "node_id", "src_type": "node_type"}
+_OF_NODES |= {name: f"node_{name}" for name in ("time", "attrs", "vector")}
 
 
 def choose(settings: Settings, paths: Collection[str], where: str, *, closed: bool) -> Fields:
@@ -50,6 +53,9 @@ def choose(settings: Settings, paths: Collection[str], where: str, *, closed: bo
     attrs = settings.attrs
     if attrs is None:
         attrs = (*offered(*known.attrs),) if known else ()
+    named = {name: name for name in (*attrs, settings.value) if name}
+    named |= {"edge": settings.edge_type} if settings.edge_type else {}
+    field, width = vector(settings.vector) if settings.vector else ("", 0)
     own = [
         test._replace(field=envelope.path(test.field)) for test in map(condition, settings.where)
     ]
@@ -70,7 +76,9 @@ def choose(settings: Settings, paths: Collection[str], where: str, *, closed: bo
         graph=whole(settings.graph),
         src_type=whole(settings.src_type),
         dst_type=whole(settings.dst_type),
-        attrs={name: envelope.path(name) for name in attrs},
+        group=whole(settings.group),
+        vector=(envelope.path(field), width) if width else None,
+        attrs={name: envelope.path(path) for name, path in named.items()},
         keep={name: envelope.path(name) for name in settings.keep},
         where=(*own, *(test for test in implied if all(test.field != o.field for o in own))),
         nulls=known.nulls if known else (),
@@ -92,6 +100,7 @@ def require(settings: Settings, paths: Collection[str], where: str) -> None:
             if envelope.path(part) not in paths:
                 names = envelope.within(paths)
                 is_label = settings.label and name == condition(settings.label).field
+                option = _OF_NODES.get(option, option) if settings.is_of_nodes else option
                 raise InputError(
                     f"{where} has no field {part!r}{suggestion(part, names) or '.'} "
                     f"{listed(names)}. Name the right one with "
@@ -129,8 +138,10 @@ def _opened(settings: Settings, paths: Collection[str]) -> tuple[Envelope, list[
 
 
 def _named(settings: Settings) -> Iterator[tuple[str, str]]:
-    for option in ("src", "dst", "time", "id", "graph", "src_type", "dst_type"):
+    options = "src", "dst", "time", "id", "graph", "src_type", "dst_type", "edge_type", "group"
+    for option in (*options, *["value"] * (len(settings.topics) < 2)):
         yield from [(option, name)] if (name := getattr(settings, option)) else []
+    yield from [("vector", vector(settings.vector)[0])] if settings.vector else []
     for each in map(link, settings.edges):
         yield from [("edges", each.src)] + [("edges", each.dst)] * (not each.optional)
     yield from (("attrs", name) for name in settings.attrs or ())
@@ -156,6 +167,9 @@ def _pairs(names: Collection[str]) -> list[tuple[str, str, bool]]:
 
 
 def _link(settings: Settings, known: Format | None, names: Collection[str], where: str) -> Link:
+    if settings.is_of_nodes:
+        field, kind = typed_field(settings.node_id)
+        return Link(field, field, kind or "")
     src, dst, two_sorts = settings.src, settings.dst, False
     if known:
         src, dst = src or known.src, dst or known.dst

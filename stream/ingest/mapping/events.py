@@ -9,16 +9,18 @@ from pydantic import SecretStr
 
 from detectors.compiled import Keys
 from detectors.graph.keys import node_keys
-from stream.ingest.edges import ATTR, KEEP, KEY, numbered
+from stream.ingest.edges import ATTR, KEEP, KEY, NODE, VECTOR, numbered
 from stream.ingest.mapping.fields import Fields
 from stream.ingest.mapping.pseudonyms import pseudonyms
 from stream.ingest.mapping.times import to_seconds
+from stream.ingest.mapping.vectors import parsed
 from stream.ingest.records.table import ROW, Rejection, Table
 from stream.settings.events import Condition
 
 MAX_ID_BYTES, MAX_VALUE_BYTES = 2048, 65_536
 
 _STAND_IN = "#time"
+_FROM_THE_START = -1e10
 _COMPARISONS = {">": pl.Series.gt, ">=": pl.Series.ge, "<": pl.Series.lt, "<=": pl.Series.le}
 
 
@@ -38,9 +40,14 @@ def check(
     ``stand_in`` has, for each of the table's records, the time to use if it gives none.
     """
     records = table.records
+    if fields.of_nodes and not fields.time:
+        stand_in = pl.repeat(_FROM_THE_START, len(records), eager=True)
     if stand_in is not None:
         records = records.with_columns(stand_in.cast(pl.Float64).alias(_STAND_IN))
     records = _relevant(records, fields)
+    if fields.vector:
+        path, width = fields.vector
+        records = records.with_columns(parsed(records[path], width).alias(VECTOR))
     given = time_field(records, fields)
     seconds = to_seconds(given, fields.time_format)
     if stand_in is not None and given.has_nulls():
@@ -53,7 +60,7 @@ def check(
         good = ~records[ROW].is_in(list(reasons))
         records, seconds = records.filter(good), seconds.filter(good)
     if key:
-        ids = [*fields.ends, *filter(None, [fields.id])]
+        ids = [*fields.ends, *filter(None, [fields.id, fields.group])]
         records = records.with_columns(pseudonyms(records[path], key) for path in set(ids))
     return Checked(
         records, seconds, sorted([*table.rejected, *map(Rejection._make, reasons.items())])
@@ -76,11 +83,16 @@ def events(checked: Checked, fields: Fields, source: str = "") -> pl.DataFrame:
         texts = {"src_type": link.src_type, "dst_type": link.dst_type, "edge": link.name}
         own |= {role: constant(text) for role, text in texts.items() if text}
         columns |= {numbered(role, number): column for role, column in own.items()}
-    for role in ("id", "graph", "src_type", "dst_type"):
+    for role in ("id", "graph", "src_type", "dst_type", "group"):
         if path := getattr(fields, role):
             columns[role] = records[path].cast(pl.String)
     columns |= {ATTR + name: records[path] for name, path in fields.attrs.items()}
     columns |= {KEEP + name: records[path] for name, path in fields.keep.items()}
+    if fields.vector:
+        columns[VECTOR] = records[VECTOR]
+    if fields.of_nodes:
+        columns = {NODE + n if n.startswith((ATTR, VECTOR)) else n: c for n, c in columns.items()}
+        columns[NODE] = columns["src"].cast(pl.String)
     if fields.dedupe:
         scope = constant(source) + ":" + columns.get("graph", "")
         keys = _keys(columns["id"].fill_null("")) + _keys(scope) * np.uint64(3)
@@ -137,12 +149,17 @@ def _faults(
     """Each thing that may be wrong, and the records that it is wrong with. The first is told."""
     needed = {link.src for link in fields.links} | {fields.graph}
     needed |= {link.dst for link in fields.links if not link.optional}
-    quoted = {*fields.ends, *fields.keep.values(), fields.id, fields.graph}
+    quoted = {*fields.ends, *fields.keep.values(), fields.id, fields.graph, fields.group}
     for path in fields.wanted:
         sizes, most = _sizes(records[path]), MAX_ID_BYTES if path in quoted else MAX_VALUE_BYTES
+        most *= 2 if fields.vector and path == fields.vector[0] else 1
         if path in needed:
             yield f"{path} is missing", sizes == 0
         yield f"{path} is longer than {most:,} bytes", sizes > most
+    if fields.vector:
+        path, width = fields.vector
+        wrong = (_sizes(records[path]) > 0) & records[VECTOR].is_null()
+        yield f"{path} is not a list of {width} finite numbers", wrong
     name = "+".join(fields.time) or "a time"
     yield f"{name} is missing", given.is_null() & seconds.is_null()
     if fields.time_format:

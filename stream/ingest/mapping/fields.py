@@ -32,6 +32,8 @@ class Fields(msgspec.Struct, kw_only=True, frozen=True, omit_defaults=True):
     graph: str | None = None
     src_type: str | None = None
     dst_type: str | None = None
+    group: str | None = None
+    vector: tuple[str, int] | None = None
     attrs: dict[str, str] = {}
     keep: dict[str, str] = {}
     where: tuple[Condition, ...] = ()
@@ -45,11 +47,19 @@ class Fields(msgspec.Struct, kw_only=True, frozen=True, omit_defaults=True):
         return [*dict.fromkeys(end for link in self.links for end in (link.src, link.dst))]
 
     @property
+    def of_nodes(self) -> bool:
+        """Whether the records describe nodes, each as an edge from its node to itself."""
+        return self.links[0].src == self.links[0].dst
+
+    @property
     def wanted(self) -> Wanted:
         """Every field that is read."""
-        single = self.id, self.graph, self.src_type, self.dst_type
+        single = self.id, self.graph, self.src_type, self.dst_type, self.group
+        vector = self.vector[:1] if self.vector else ()
         tested = (test.field for test in self.where)
-        others = filter(None, [*single, *self.attrs.values(), *self.keep.values(), *tested])
+        others = filter(
+            None, [*single, *vector, *self.attrs.values(), *self.keep.values(), *tested]
+        )
         return {
             **dict.fromkeys(self.ends, "node"),
             **{path: "time" for path in self.time if path not in self.ends},
@@ -64,17 +74,21 @@ class Fields(msgspec.Struct, kw_only=True, frozen=True, omit_defaults=True):
     def told(self, where: str) -> str:
         """How a file or a topic is read, in words."""
         title = f" as {self.title}" if self.title else ""
-        return f"{where}{title}: {'; '.join(self._roles())}. {self._id_spaces()}"
+        told = f"{where}{title}: {'; '.join(self._roles())}"
+        return told if self.of_nodes else f"{told}. {self._id_spaces()}"
 
     def _roles(self) -> Iterator[str]:
         first = self.links[0]
-        if first.name:
+        if self.of_nodes:
+            yield f"records of the nodes {first.src!r}"
+        elif first.name:
             yield f"edges {', '.join(repr(link.name) for link in self.links)}"
         else:
             yield f"src {first.src!r}; dst {first.dst!r}"
         yield f"time {'+'.join(self.time)!r}" if self.time else "no time field"
-        for role in ("id", "graph"):
+        for role in ("id", "graph", "group"):
             yield from [f"{role} {path!r}"] if (path := getattr(self, role)) else []
+        yield from [f"vector {self.vector[0]!r}"] if self.vector else []
         for role, names in (("attrs", self.attrs), ("keep", self.keep), ("where", self.where)):
             yield from [f"{role} {', '.join(repr(str(name)) for name in names)}"] if names else []
 

@@ -1,0 +1,36 @@
+"""Saying at start-up what a detector lacks."""
+
+from detectors.registry import entry_of
+from stream.errors import SettingsError
+from stream.settings import Settings
+
+_WANTED = {
+    "attrs": "attributes. Name those of edges with --attrs, or of nodes with --node-attrs",
+    "value": "a rating or a reading on each edge. Name its field with --value",
+    "vector": "a ready-made vector on each edge. Name its field and length with --vector",
+    "types": "a typed graph. Use --edges, --src-type and --dst-type, --edge-type or --bipartite",
+    "group": "events in threads or sequences. Name the field that groups them with --group",
+    "incidents": "the flags of an edge detector. Name both, as --detector oddgraph,{name}",
+}
+
+
+def require_needs(settings: Settings) -> None:
+    """Stop if the settings do not give a detector what it needs."""
+    entries = [entry_of(name) for name in settings.detector.split(",")]
+    given = {"incidents"} if any(each.flags == "edges" for each in entries) else set()
+    for own in [*map(settings.of_topic, settings.topics)] or [settings]:
+        if not own.is_of_nodes:
+            given |= {need for need in ("value", "vector", "group") if getattr(own, need)}
+            given |= {"attrs"} if own.attrs or own.value or own.vector else set()
+            given |= {"types"} if own.is_typed or own.edge_type else set()
+    if settings.nodes or settings.nodes_topic:
+        given.add("attrs")
+    for entry in entries:
+        for need in entry.needs:
+            if need in _WANTED.keys() - given:
+                raise SettingsError(f"{entry.name} needs {_WANTED[need].format(name=entry.name)}")
+
+
+def has_findings(settings: Settings) -> bool:
+    """Whether some detector reports on windows."""
+    return any(entry_of(name).windowed for name in settings.detector.split(","))
