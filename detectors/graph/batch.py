@@ -37,6 +37,8 @@ class EdgeBatch:
         Columns that no detector reads, such as an event id. Alerts quote them.
     types, group, vector
         For window methods: keys of the ends' types, 0 for none; ids; and ``(edges, width)``.
+    stand_ins
+        Event keys for the edges that have no ``id`` tag, such as those of their places in a log.
 
     Examples
     --------
@@ -54,6 +56,7 @@ class EdgeBatch:
     types: Keys | None = None
     group: pa.Array | None = None
     vector: Floats | None = None
+    stand_ins: Keys | None = None
 
     @classmethod
     def of(
@@ -124,15 +127,17 @@ class EdgeBatch:
             None if self.types is None else self.types[rows],
             None if self.group is None else self.group[rows],
             None if self.vector is None else self.vector[rows],
+            None if self.stand_ins is None else self.stand_ins[rows],
         )
 
     def event_keys(self) -> Keys:
         """The keys of the tag ``id``, by which labels find their edges, or 0 for none."""
+        others = np.zeros(len(self), np.uint64) if self.stand_ins is None else self.stand_ins
         if (ids := self.tags.get("id")) is None or ids.null_count == len(ids):
-            return np.zeros(len(self), np.uint64)
+            return others
         if not ids.null_count:
             return node_keys(ids)
-        return np.where(ids.is_valid(), node_keys(pc.fill_null(ids.cast(_TEXT), "")), 0)
+        return np.where(ids.is_valid(), node_keys(pc.fill_null(ids.cast(_TEXT), "")), others)
 
     def chunks(self, size: int) -> Iterator[Self]:
         """Cut into consecutive batches of at most ``size`` edges, without copying."""

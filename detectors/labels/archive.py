@@ -45,10 +45,9 @@ class Archive(Stateful):
         for index in self._indexes:
             known |= _find(index, labels.keys) >= 0
         if known.any():
-            keys = np.concatenate([self._labels["key"], labels.keys[known]])[::-1]
-            odd = np.concatenate([self._labels["odd"], labels.odd[known]])[::-1]
-            keys, latest = np.unique(keys, return_index=True)
-            self._hold(keys, odd[latest])
+            both = Labels.joined([Labels(self._labels["key"], self._labels["odd"]), labels[known]])
+            latest = both[::-1][np.unique(both.keys[::-1], return_index=True)[1]]
+            self._hold(latest.keys[~latest.withdrawn], latest.odd[~latest.withdrawn])
         return known
 
     def lessons(self, count: int, rng: np.random.Generator) -> list[Window]:

@@ -1,7 +1,7 @@
 """Labels as detectors take them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -24,14 +24,21 @@ def label_keys(kind: str, keys: Keys) -> Keys:
 class Labels:
     """Verdicts in order of arrival. A later one replaces an earlier one of the same item.
 
+    One that is ``withdrawn`` leaves its item with no label, which is not to call it normal.
+
     Examples
     --------
-    >>> len(Labels.of("nodes", ["alice", "bob"], [True, False]))
-    2
+    >>> Labels.of("nodes", ["alice", "bob", "alice"], [True, False, None]).withdrawn
+    array([False, False,  True])
     """
 
     keys: Keys
     odd: Flags
+    withdrawn: Flags = field(default_factory=lambda: np.empty(0, np.bool_))
+
+    def __post_init__(self) -> None:
+        if not len(self.withdrawn):
+            object.__setattr__(self, "withdrawn", np.zeros(len(self.keys), np.bool_))
 
     @classmethod
     def of(cls, kind: str, ids: Any, odd: Any, *, types: Any = "") -> Self:
@@ -39,9 +46,9 @@ class Labels:
         if kind not in KINDS:
             raise InvalidEdgesError(f"labels are of {', '.join(KINDS)}, not {kind!r}")
         keys, odd = label_keys(kind, keys_of("ids", ids, types)), np.asarray(odd)
-        if odd.shape != keys.shape or not np.isin(odd, (0, 1)).all():
-            raise InvalidEdgesError("odd must hold true or false for each id")
-        return cls(keys, odd.astype(np.bool_))
+        if odd.shape != keys.shape or not np.isin(odd, np.array([0, 1, None])).all():
+            raise InvalidEdgesError("odd must hold true, false or None for each id")
+        return cls(keys, odd.astype(np.bool_), (odd != 0) & (odd != 1))
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
@@ -49,10 +56,11 @@ class Labels:
         return cls(
             np.concatenate([np.empty(0, np.uint64), *(each.keys for each in parts)]),
             np.concatenate([np.empty(0, np.bool_), *(each.odd for each in parts)]),
+            np.concatenate([np.empty(0, np.bool_), *(each.withdrawn for each in parts)]),
         )
 
     def __len__(self) -> int:
         return len(self.keys)
 
     def __getitem__(self, rows: Any) -> Self:
-        return type(self)(self.keys[rows], self.odd[rows])
+        return type(self)(self.keys[rows], self.odd[rows], self.withdrawn[rows])
