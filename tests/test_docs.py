@@ -1,7 +1,9 @@
 """The manual against the code. tests/stream/test_examples.py runs its walk-throughs."""
 
+import io
 import re
 from argparse import _SubParsersAction
+from contextlib import redirect_stdout
 
 import pytest
 import yaml
@@ -41,6 +43,15 @@ def test_the_python_page_runs_and_names_all_that_is_public(tmp_path, monkeypatch
     monkeypatch.chdir(tmp_path)
     assert Reader().follow(ROOT / "docs/python.md") >= 3
     assert set(detectors.__all__) <= first_cells(text_of("docs/python.md"))
+
+
+def test_the_example_of_a_window_method_runs():
+    (_, code), (_, printed) = (
+        next(iter(blocks(ROOT / "docs/windows.md", k))) for k in ("python", "text")
+    )
+    with redirect_stdout(io.StringIO()) as out:
+        exec(code, {})
+    assert out.getvalue() == printed
 
 
 @each_page

@@ -21,7 +21,7 @@ _KEY = row_type()
 def shape_of(layout: Layout, records: Columns) -> Shape:
     """The widths that :func:`build` will give."""
     edges = layout.columns
-    typed = 2 * TYPES * any(layout.relations)
+    typed = 2 * TYPES * layout.is_typed
     nodes = _COUNTS + typed + 2 * edges.width - edges.vector_width + records.width
     return Shape(nodes, 1 + edges.width, edges.vector_width)
 
@@ -55,7 +55,7 @@ def build(edges: pl.DataFrame, layout: Layout, records: Floats, value: str | Non
     edge_type = _numbers(layout.relations, edges["relation"].to_numpy())
 
     x: list[Any] = [_standardised(_counts(ends, pairs, age == 0, count))]
-    if any(layout.relations):
+    if layout.is_typed:
         by_type = np.bincount((ends * TYPES + edge_type[:, None]).ravel(), minlength=count * TYPES)
         x += [np.eye(TYPES)[node_type], _standardised(np.log1p(by_type.reshape(count, TYPES)))]
     received = attributes[:, : columns.width - columns.vector_width]

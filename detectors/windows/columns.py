@@ -15,10 +15,14 @@ _BUCKETS = 8
 
 
 class Columns(msgspec.Struct):
-    """The attributes met so far, in that order, each a number or not as its first value was."""
+    """The attributes met so far, in that order, each a number or not as its first value was.
+
+    Once they are ``fixed``, later ones are left out.
+    """
 
     is_number: dict[str, bool] = {}
     vector_width: int = 0
+    fixed: bool = False
 
     @property
     def width(self) -> int:
@@ -33,11 +37,11 @@ class Columns(msgspec.Struct):
                     f"vectors have had {self.vector_width} numbers, but these have "
                     f"{vector.shape[1]}"
                 )
-            self.vector_width = vector.shape[1]
+            self.vector_width = self.vector_width if self.fixed else vector.shape[1]
         firsts = (
             (int((category != 0).argmax()), name)
             for name, (_, category) in values.items()
-            if name not in self.is_number and category.any()
+            if not self.fixed and name not in self.is_number and category.any()
         )
         for row, name in sorted(firsts):
             self.is_number[name] = bool(np.isfinite(values[name][0][row]))

@@ -30,6 +30,7 @@ class Layout(msgspec.Struct):
     columns: Columns = msgspec.field(default_factory=Columns)
     node_types: list[int] = []
     relations: list[int] = []
+    is_typed: bool = False
 
 
 class EdgeLog(Stateful):
@@ -80,6 +81,7 @@ class EdgeLog(Stateful):
         types = newest.select("src_type", "dst_type").to_numpy().ravel()
         _meet(self.layout.node_types, types)
         _meet(self.layout.relations, newest["relation"].to_numpy())
+        self.layout.is_typed |= any(self.layout.relations) and not self.layout.columns.fixed
         edges = _joined([self._closed, newest])
         if span:
             window, kept = edges, edges.filter(pl.col("snapshot") > number + 1 - span)

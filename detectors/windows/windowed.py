@@ -109,7 +109,10 @@ class Windowed(EdgeDetector):
         self._note_status()
 
     def teach(self, labels: Labels) -> Flags:
-        return self._rested().teach(labels)
+        known = self._rested().teach(labels)
+        if known.any():  # a new attribute would make it begin anew, and labels do not come again
+            self._log.layout.columns.fixed = self._records.columns.fixed = True
+        return known
 
     def erase(self, age_us: int) -> None:
         until_us = self._clock.now_us - age_us

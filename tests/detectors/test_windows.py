@@ -160,6 +160,7 @@ def test_a_late_label_teaches_from_the_window_in_which_its_node_was_scored():
     edges = EdgeBatch.of(src, row * 0 - 1, row, attrs={"amount": np.where(src % 10, 5, 500)})
     assert not pipeline.process(edges[:1500]).findings
     known = pipeline.teach(Labels.of("nodes", [0, 10, 20, 777], [True] * 4))
+    edges.attrs["newcomer"] = edges.attrs["amount"]  # which must not cost it what it has learned
     last = to_the_end(pipeline, edges[1500:]).findings[-1]
     assert known.tolist() == [True, True, True, False]
     assert set(last.top_k(2, by="score")["id"]) == {"180", "190"}
