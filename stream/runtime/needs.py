@@ -9,7 +9,7 @@ _WANTED = {
     "value": "a rating or a reading on each edge. Name its field with --value",
     "vector": "a ready-made vector on each edge. Name its field and length with --vector",
     "types": "a typed graph. Use --edges, --src-type and --dst-type, --edge-type or --bipartite",
-    "group": "events in threads or sequences. Name the field that groups them with --group",
+    "group": "events in threads or sequences. Name the field that groups them with --group-by",
     "incidents": "the flags of an edge detector. Name both, as --detector oddgraph,{name}",
 }
 
@@ -20,7 +20,8 @@ def require_needs(settings: Settings) -> None:
     given = {"incidents"} if any(each.flags == "edges" for each in entries) else set()
     for own in [*map(settings.of_topic, settings.topics)] or [settings]:
         if not own.is_of_nodes:
-            given |= {need for need in ("value", "vector", "group") if getattr(own, need)}
+            given |= {need for need in ("value", "vector") if getattr(own, need)}
+            given |= {"group"} if own.group_by else set()
             given |= {"attrs"} if own.attrs or own.value or own.vector else set()
             given |= {"types"} if own.is_typed or own.edge_type else set()
     if settings.nodes or settings.nodes_topic:

@@ -145,7 +145,7 @@ class MappingSettings(Group):
     edge_type: _Field | None = Field(
         default=None, description="The field that holds an edge's type"
     )
-    group: _Field | None = Field(
+    group_by: _Field | None = Field(
         default=None, description="The field that groups events into threads or sequences"
     )
     vector: Vector | None = Field(

@@ -50,7 +50,7 @@ class WindowSettings(Group):
     def node_mapping(self) -> dict[str, Any]:
         """The mapping that reads a node record as an event whose two ends are its node."""
         field = typed_field(self.node_id)[0]
-        unset = "id", "group", "value", "edge_type", "dst_type"
+        unset = "id", "group_by", "value", "edge_type", "dst_type"
         return dict.fromkeys(unset) | {
             **dict.fromkeys(("edges", "keep", "where", "columns"), ()),
             **dict.fromkeys(("bipartite", "dedupe"), False),

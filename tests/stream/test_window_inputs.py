@@ -35,7 +35,7 @@ NODES = pl.DataFrame(
     {"who": np.arange(20), "age": np.arange(20) ** 2, "since": 1e9 + np.arange(20) * 20}
 )
 SETTINGS = {
-    **{"detector": "midas,echo", "snapshot_events": 100, "group": "thread", "value": "stars"},
+    **{"detector": "midas,echo", "snapshot_events": 100, "group_by": "thread", "value": "stars"},
     **{"vector": "text:2", "node_id": "who", "node_attrs": ("age",)},
 }
 
@@ -105,7 +105,10 @@ def test_an_event_with_a_wrong_vector_is_rejected_and_one_with_none_is_not(tmp_p
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"group": None}, "echo needs events in threads or sequences. Name the field .* --group"),
+        (
+            {"group_by": None},
+            "echo needs events in threads or sequences. Name the field .* --group",
+        ),
         ({"value": None}, "echo needs a rating or a reading on each edge"),
         ({"detector": "midas"}, "--findings needs a window method"),
         ({"node_id": "id"}, "has no field 'id'.* Name the right one with --node-id"),

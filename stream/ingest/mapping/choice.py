@@ -76,7 +76,7 @@ def choose(settings: Settings, paths: Collection[str], where: str, *, closed: bo
         graph=whole(settings.graph),
         src_type=whole(settings.src_type),
         dst_type=whole(settings.dst_type),
-        group=whole(settings.group),
+        group=whole(settings.group_by),
         vector=(envelope.path(field), width) if width else None,
         attrs={name: envelope.path(path) for name, path in named.items()},
         keep={name: envelope.path(name) for name in settings.keep},
@@ -138,7 +138,7 @@ def _opened(settings: Settings, paths: Collection[str]) -> tuple[Envelope, list[
 
 
 def _named(settings: Settings) -> Iterator[tuple[str, str]]:
-    options = "src", "dst", "time", "id", "graph", "src_type", "dst_type", "edge_type", "group"
+    options = "src", "dst", "time", "id", "graph", "src_type", "dst_type", "edge_type", "group_by"
     for option in (*options, *["value"] * (len(settings.topics) < 2)):
         yield from [(option, name)] if (name := getattr(settings, option)) else []
     yield from [("vector", vector(settings.vector)[0])] if settings.vector else []
