@@ -1,5 +1,7 @@
 """Learning from labels that are few, and often all of one class."""
 
+import numpy as np
+import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
@@ -11,7 +13,6 @@ def class_weights(y: Tensor) -> Tensor:
 
     Examples
     --------
-    >>> import torch
     >>> class_weights(torch.tensor([1, torch.nan, torch.nan]))
     tensor([0.5000, 0.2500, 0.2500])
     """
@@ -25,3 +26,9 @@ def labelled_loss(logits: Tensor, y: Tensor) -> Tensor:
     return binary_cross_entropy_with_logits(
         logits, y.nan_to_num(0), class_weights(y), reduction="sum"
     )
+
+
+def drawn(y: Tensor, count: int, rng: np.random.Generator) -> Tensor:
+    """Draw items by those weights, with replacement, for a step on a few of them."""
+    weights = class_weights(y).double().numpy()
+    return torch.from_numpy(rng.choice(len(y), count, p=weights / weights.sum()))
