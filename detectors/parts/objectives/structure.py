@@ -37,11 +37,16 @@ def non_links(window: Window, sources: Tensor, rng: np.random.Generator) -> Tens
 
 
 def link_loss(
-    z: Tensor, window: Window, rng: np.random.Generator, real: Tensor | None = None
+    z: Tensor,
+    window: Window,
+    rng: np.random.Generator,
+    real: Tensor | None = None,
+    other: Tensor | None = None,
 ) -> Tensor:
     """Cross-entropy of ``sigmoid(z_i . z_j)`` on links, or these ``real`` ones, and non-links."""
     real = some_links(window, rng) if real is None else real
-    logits = torch.cat([-products(z, real), products(z, non_links(window, real[0], rng))])
+    fake = non_links(window, real[0], rng)
+    logits = torch.cat([-products(z, real, other), products(z, fake, other)])
     return softplus(logits).sum() / max(len(logits), 1)
 
 
