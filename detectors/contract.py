@@ -10,6 +10,7 @@ from detectors.alerts.alert import Reason
 from detectors.compiled import Doubles, Flags, Keys
 from detectors.errors import InvalidOptionError
 from detectors.graph.batch import EdgeBatch
+from detectors.graph.meta_paths import parsed
 from detectors.graph.snapshots import MAX_EVENTS
 from detectors.labels.labels import Labels
 from detectors.limits import Limits
@@ -36,7 +37,8 @@ class Options:
     value
         The attribute that is an edge's rating or reading. Unset, it is the first number.
     meta_paths
-        For typed methods, paths through node types, such as ``user-device-user``.
+        For typed methods, paths through node types, such as ``user-device-user``. Paths
+        joined by ``&`` are a metagraph, in which all must hold.
     """
 
     snapshot_events: int | None = None
@@ -57,6 +59,7 @@ class Options:
             value = getattr(self, name)
             if value is not None and not least <= value <= most:
                 raise InvalidOptionError(f"{name} must be from {least} to {most}, but is {value}")
+        parsed(self.meta_paths)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

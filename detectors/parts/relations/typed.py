@@ -46,7 +46,7 @@ class Relation:
         return propagate(self._averaging, h)
 
     def weighted(self, h: Tensor, weights: Tensor) -> Tensor:
-        """The sum of each node's peers' rows, under a weight for each pair, which may be learned."""
+        """The sum of each node's peers' rows, under a constant or learned weight for each pair."""
         return torch.nn.functional.embedding_bag(
             self.peer, h, self.starts, mode="sum", per_sample_weights=weights
         )
