@@ -12,7 +12,7 @@ from tests.support.cluster import Kafka
 
 def start_broker(folder):
     try:
-        broker = Broker(folder)
+        broker = Broker(folder, brief=True)
         broker.start()
     except NoBrokerError as error:
         pytest.skip(f"{error}; or name a running broker in TEST_KAFKA_BOOTSTRAP")

@@ -45,6 +45,7 @@ def state(kafka, *words, **options):
     return oddedge("state", *words, *kafka.flags, "--name", kafka.name, **options)
 
 
+@pytest.mark.long
 def test_kills_at_random_moments_lose_and_double_nothing(fast_kafka):
     """One service, whose workers take turns with the clients."""
     fast_kafka.create(partitions=4)
@@ -156,6 +157,7 @@ def test_a_worker_whose_scoring_hangs_gives_way_and_later_closes_quiet_incidents
     assert kafka.output("alerts")[-1]["status"] == "closed"
 
 
+@pytest.mark.long
 def test_workers_ride_out_a_network_cut_and_a_broker_restart(own_broker):
     """A service for each client, so that they share the waiting."""
     with ExitStack() as stack:

@@ -48,6 +48,7 @@ def broker(tmp_path, program):
         yield broker
 
 
+@pytest.mark.long
 def test_a_secured_cluster(broker):
     stories = [
         (story, client)

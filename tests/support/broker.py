@@ -55,10 +55,9 @@ def jars():
 
 
 class Broker:
-    java_options = ()
-
-    def __init__(self, folder, port=None, listeners=None, properties=None):
-        """``listeners`` gives the protocol and port of each further one, by its name."""
+    def __init__(self, folder, port=None, listeners=None, properties=None, brief=False):
+        """``listeners`` gives the protocol and port of each further one, by its name. A ``brief``
+        one does too little work to repay Java's optimising compiler."""
         self.port = port or free_port()
         if listening(self.port):
             raise NoBrokerError(f"port {self.port} is in use")
@@ -70,7 +69,7 @@ class Broker:
             "-Xmx768m",
             "-XX:+UseSerialGC",
             "-Dlog4j2.level=WARN",
-            *self.java_options,
+            *["-XX:TieredStopAtLevel=1"] * brief,
             "-cp",
             f"{jars()}/*",
         ]

@@ -1,5 +1,6 @@
 """Running the real command, as a user does."""
 
+import os
 import re
 import subprocess
 import sys
@@ -8,18 +9,27 @@ import time
 import urllib.error
 import urllib.request
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from tests.support.forking import Forked
+
 ODDEDGE = Path(sys.executable).with_name("oddedge")
+_CAPTURED = {"capture_output": True, "text": True}
+
+
+def _may_fork(options):
+    """A benchmark, or a test that gives an environment or input, starts the program afresh."""
+    return "PYTEST_CURRENT_TEST" in os.environ and options.keys() <= {"cwd"}
 
 
 def oddedge(*arguments, ok=True, **options):
     command = [ODDEDGE, *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=180, **options)
-    assert "Traceback" not in done.stderr
+    run = Forked.run if _may_fork(options) else partial(subprocess.run, **_CAPTURED)
+    done = run(command, timeout=180, **options)
+    assert "Traceback" not in done.stderr, done.stderr
     assert (done.returncode == 0) == ok, done.stderr
     return done
 
@@ -102,7 +112,8 @@ class Running:
 def service(*arguments, **options):
     with tempfile.NamedTemporaryFile() as log:
         command = [ODDEDGE, "run", "--http", "127.0.0.1:0", *map(str, arguments)]
-        with subprocess.Popen(command, stdout=log, stderr=log, **options) as process:
+        start = Forked if _may_fork(options) else subprocess.Popen
+        with start(command, stdout=log, stderr=log, **options) as process:
             try:
                 yield Running(process, Path(log.name))
             finally:

@@ -17,8 +17,6 @@ _MODULES = "org.apache.kafka.common.security"
 class SecuredBroker(Broker):
     """Whoever gives no name, as on the plain listener, may do anything. ``at`` has addresses."""
 
-    java_options = ("-XX:TieredStopAtLevel=1",)  # it lives too briefly to gain from more compiling
-
     def __init__(self, folder):
         self.certificates = Certificates(folder)
         listeners = {name: (protocol, free_port()) for name, protocol in _PROTOCOLS.items()}
@@ -52,7 +50,7 @@ class SecuredBroker(Broker):
             "listener.name.bare.sasl.enabled.mechanisms": "PLAIN",
             "listener.name.bare.plain.sasl.jaas.config": plain,
         }
-        super().__init__(folder, listeners=listeners, properties=properties)
+        super().__init__(folder, listeners=listeners, properties=properties, brief=True)
 
     def start(self):
         super().start()
