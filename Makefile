@@ -1,14 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test lint kafka stack tools
+.PHONY: setup demo test lint temporal kafka stack tools
 
-setup: .venv/.installed
+# The tests start many processes, and each would compile the sources again.
+unexport PYTHONDONTWRITEBYTECODE
+
+setup: .venv/.compiled
 
 .venv/.installed: pyproject.toml constraints.txt
 	@echo "Building .venv. The first time takes a few minutes, because torch is large."
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	@touch $@
+
+.venv/.compiled: .venv/.installed
 	@echo "Compiling the kernels."
 	@$(BIN)/python -c 'from detectors import *; n = range(2000); Pipeline().process(EdgeBatch.of([*map(str, n)], n, n))'
 	@touch $@
@@ -16,14 +22,23 @@ setup: .venv/.installed
 demo: setup
 	@$(BIN)/oddedge demo
 
+# More workers than cores, because the tests on Kafka mostly wait.
 test: setup
-	$(BIN)/pytest --numprocesses 3 --dist worksteal $(PYTEST_ARGS)
+	$(BIN)/pytest --numprocesses 5 --dist worksteal $(PYTEST_ARGS)
 
-lint: setup
+lint: .venv/.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+temporal: setup
+	tests/support/temporal/install $(BIN)/python
+
+# The same, where only its own tests find it.
+.cache/temporal: .venv/.installed
+	rm -rf $@
+	tests/support/temporal/install $(BIN)/python --no-deps --target $@
 
 kafka:
 	@$(PYTHON) -m tests.support.broker

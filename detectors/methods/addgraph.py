@@ -18,7 +18,7 @@ from detectors.features import activity
 from detectors.features.signatures import signatures
 from detectors.graph.batch import EdgeBatch
 from detectors.graph.clock import EventClock
-from detectors.graph.rows import Rows
+from detectors.graph.rows import Column, Rows
 from detectors.graph.snapshots import Snapshot, SnapshotCutter
 from detectors.graph.table import Table, row_type
 from detectors.learning.learner import Learner, repeatable, seeded
@@ -28,18 +28,19 @@ from detectors.nn.attention import WindowAttention
 from detectors.nn.cell import GcnGruCell
 from detectors.nn.edge_score import EdgeScore
 from detectors.state import State, nested, part
+from detectors.temporal.cells import fitted, named
 
 _WIDTH, _WINDOW = 16, 3
 _SIGNATURE_AMPLITUDE = 0.05
 _MARGIN, _RATE, _PENALTY = 0.6, 0.005, 5e-7
 _TRAINED_EDGES = 256
 _WARMUP_SNAPSHOTS = 40
-NODE = row_type(
-    state=(np.float32, (_WIDTH,)),
-    earlier=(np.float32, (_WINDOW - 1, _WIDTH)),
-    seen_us=(np.int64, ()),
+COLUMNS: dict[str, Column] = {
+    "state": (np.float32, (_WIDTH,)),
+    "earlier": (np.float32, (_WINDOW - 1, _WIDTH)),
+    "seen_us": (np.int64, ()),
     **activity.COLUMNS,
-)
+}
 
 
 class AddGraph(EdgeDetector):
@@ -53,6 +54,7 @@ class AddGraph(EdgeDetector):
     ----------
     cell
         Builds the temporal cell from its input and output widths; see :class:`GcnGruCell`.
+        Without it, the cell is the one that the options name, or else AddGraph's own.
     pair_filter
         Leave out of the loss each real edge that looks odder than its negative, as the paper
         does. It is off because it entrenches a bad start.
@@ -66,13 +68,16 @@ class AddGraph(EdgeDetector):
     ((200,), 4)
     """
 
-    saved = ("_events", "_evicted", "_expired", "_clock", "_cutter", "_nodes", "_open", "_learner")
+    saved = (
+        *("_events", "_evicted", "_expired", "_clock", "_cutter"),
+        *("_nodes", "_open", "_shared", "_learner"),
+    )
 
     def __init__(
         self,
         options: Options | None = None,
         *,
-        cell: Callable[[int, int], nn.Module] = GcnGruCell,
+        cell: Callable[[int, int], nn.Module] | None = None,
         pair_filter: bool = False,
     ) -> None:
         super().__init__(options)
@@ -82,21 +87,23 @@ class AddGraph(EdgeDetector):
         self._cutter = SnapshotCutter(
             events=self.options.snapshot_events, span_s=self.options.snapshot_s
         )
-        self._nodes = Table(NODE)
         # For each edge of the open snapshot: its source, its target and a stranger.
         self._open = Rows(slots=(np.int64, (3,)), features=(np.float32, (3, activity.WIDTH)))
+        cell = cell or (named(self.options.cell) if self.options.cell else GcnGruCell)
         with seeded(self.options.seed):
             self._attention = WindowAttention(_WIDTH)
-            self._cell = cell(_WIDTH, _WIDTH)
+            self._cell = fitted(cell(_WIDTH, _WIDTH))
             self._score = EdgeScore(_WIDTH, activity.WIDTH)
+        self._nodes = Table(row_type(**COLUMNS, memory=(np.float32, (self._cell.memory_width,))))
+        self._shared = self._cell.first_shared()
         self._scorer = on_arrays(self._score)
         network = nn.ModuleDict(
             {"attention": self._attention, "cell": self._cell, "score": self._score}
         )
         self._learner = Learner(network, rate=_RATE, penalty=_PENALTY)
-        # The last closed snapshot, its nodes' windows before it, and their states after it. The
-        # next loss reaches the cell and the attention through those states.
-        self._last: tuple[Snapshot, Floats, Tensor] | None = None
+        # The last closed snapshot, what the cell held before it, and its nodes' states after it.
+        # The next loss reaches the cell and the attention through those states.
+        self._last: tuple[Snapshot, State, Tensor] | None = None
 
     def score_and_learn(self, batch: EdgeBatch) -> Doubles:
         scores = np.empty(len(batch))
@@ -130,17 +137,17 @@ class AddGraph(EdgeDetector):
     def state_views(self) -> State:
         state = super().state_views()
         if self._last:
-            snapshot, window, _ = self._last
-            state |= nested("_last", asdict(snapshot) | {"window": window})
+            snapshot, before, _ = self._last
+            state |= nested("_last", asdict(snapshot) | nested("before", before))
         return state
 
     def load_state_dict(self, state: State) -> None:
         super().load_state_dict(state)
         self._last = None
         if last := {name: np.array(array) for name, array in part("_last", state).items()}:
-            window = last.pop("window")
+            snapshot = Snapshot(last["slots"], last["edge_index"], last["edge_weight"])
             with repeatable():
-                self._step(Snapshot(**last), window)
+                self._step(snapshot, part("before", last))
 
     def _arrive(self, ends: Keys, time: Doubles) -> Floats:
         nodes, known = self._nodes, self._nodes.size
@@ -168,24 +175,24 @@ class AddGraph(EdgeDetector):
         self._open.truncate(0)
         touched = snapshot.slots
         window = np.concatenate([nodes["state"][touched, None], nodes["earlier"][touched]], axis=1)
-        nodes["state"][touched] = self._step(snapshot, window).detach().numpy()
+        before = {"window": window, "memory": nodes["memory"][touched], "shared": self._shared}
+        nodes["state"][touched], nodes["memory"][touched], self._shared = self._step(
+            snapshot, before
+        )
         nodes["earlier"][touched] = window[:, :-1]
         worth = partial(activity.worth, event=self._events)
         if evicted := nodes.fit(self.limits.graph_bytes, worth):
             self._evicted += evicted
             self._last = None  # its slots have moved
 
-    def _step(self, snapshot: Snapshot, window: Floats) -> Tensor:
-        past = torch.from_numpy(window)
-        links, weights = (
-            torch.from_numpy(snapshot.edge_index),
-            torch.from_numpy(snapshot.edge_weight),
-        )
-        states: Tensor = self._cell(
-            past[:, 0], links, weights, self._attention(past.swapaxes(0, 1))
-        )
-        self._last = snapshot, window, states
-        return states
+    def _step(self, snapshot: Snapshot, before: State) -> list[Floats]:
+        """Run the cell, and give the new states, the nodes' memory and the shared memory."""
+        past, memory, shared = (torch.from_numpy(before[n]) for n in ("window", "memory", "shared"))
+        links, weights = map(torch.from_numpy, (snapshot.edge_index, snapshot.edge_weight))
+        blend = self._attention(past.swapaxes(0, 1))
+        after = self._cell(past[:, 0], links, weights, blend, memory, shared)
+        self._last = snapshot, before, after[0]
+        return [each.detach().numpy() for each in after]
 
     def _learn(self, snapshot: Snapshot) -> None:
         """Take one step on the closing snapshot's edges, against the states they arrived to."""

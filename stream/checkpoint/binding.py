@@ -21,7 +21,10 @@ from stream.kafka.topics import OwnTopics, read_back
 from stream.settings import Settings, flag
 from stream.settings.events import vector
 
-_MEANING = ("detector", "snapshot_events", "snapshot_s", "seed", "value", "bipartite", "undirected")
+_MEANING = (
+    *("detector", "cell", "snapshot_events", "snapshot_s", "seed"),
+    *("value", "bipartite", "undirected"),
+)
 _TYPES = ("src_type", "dst_type")
 _MAPPING = {"src", "dst", "edges", "time", "time_format", "untimed", "graph", "format", "bipartite"}
 

@@ -1,5 +1,6 @@
 """Saying at start-up what a detector lacks."""
 
+from detectors import temporal
 from detectors.registry import entry_of
 from stream.errors import SettingsError
 from stream.settings import Settings
@@ -30,6 +31,10 @@ def require_needs(settings: Settings) -> None:
         for need in entry.needs:
             if need in _WANTED.keys() - given:
                 raise SettingsError(f"{entry.name} needs {_WANTED[need].format(name=entry.name)}")
+    if settings.cell:
+        if all(entry.name != "addgraph" for entry in entries):
+            raise SettingsError("only addgraph takes --cell. Add --detector addgraph")
+        temporal.package()
 
 
 def has_findings(settings: Settings) -> bool:

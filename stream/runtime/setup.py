@@ -51,6 +51,7 @@ def detector_options(settings: Settings, device: str = "cpu") -> Options:
         snapshot_events=settings.snapshot_events,
         snapshot_s=settings.snapshot_s,
         seed=settings.seed,
+        cell=settings.cell,
         device=device,
         value=settings.value,
         meta_paths=settings.meta_paths,

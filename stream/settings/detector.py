@@ -6,6 +6,7 @@ from pydantic import AfterValidator, Field
 
 from detectors.limits import Limits
 from detectors.registry import CATALOGUE, DEFAULT, plugins
+from detectors.temporal import CELLS
 from stream.settings.events import condition
 from stream.settings.values import (
     Group,
@@ -22,12 +23,22 @@ def _detector(names: str) -> str:
     return ",".join(listed)
 
 
+def _cell(name: str) -> str:
+    if name.lower() not in CELLS:
+        raise ValueError(f"expected one of {', '.join(CELLS)}")
+    return name.lower()
+
+
 class DetectorSettings(Group):
     """Which detector, and its bounds."""
 
     detector: Annotated[str, AfterValidator(_detector)] = Field(
         default=DEFAULT,
         description="Which detector, or several as a,b; `oddedge detectors` lists them",
+    )
+    cell: Annotated[str, AfterValidator(_cell)] | None = Field(
+        default=None,
+        description=f"For addgraph, a cell of torch_geometric_temporal: {', '.join(CELLS)}",
     )
     incidents_per_day: float = Field(
         default=round(Limits().incidents_per_day),

@@ -8,11 +8,12 @@ from detectors.features import activity
 from detectors.graph.snapshots import Snapshot
 from detectors.graph.table import Table, row_type
 from detectors.learning.negatives import corrupt, draw_strangers
-from detectors.methods.addgraph import NODE, AddGraph
+from detectors.methods.addgraph import COLUMNS, AddGraph
 from detectors.state import part
 from tests.support.streams import batch, rows_of, traffic
 
 EDGES = batch(traffic(ordinary=1500, incidents=0))
+NODE = row_type(**COLUMNS)
 
 
 def test_learning_ranks_random_pairs_above_real_ones():

@@ -45,10 +45,10 @@ class Reader:
         self._variables = {"ODDEDGE_UNTIL_END": "1", "ODDEDGE_NAME": f"oddedge-{self._own}"}
         self._variables |= {"ODDEDGE_BOOTSTRAP": bootstrap or "", "ODDEDGE_HTTP": "127.0.0.1:0"}
 
-    def follow(self, page):
+    def follow(self, page, languages=("sh", "python", "toml", "text")):
         """Run a page, and give the number of lines of output that it promised."""
         promised = 0
-        for language, text in blocks(page, "sh", "python", "toml", "text"):
+        for language, text in blocks(page, *languages):
             if language == "text":
                 for line in text.splitlines():
                     pattern = ".*".join(map(re.escape, line.split("…")))
