@@ -1,8 +1,15 @@
 """Both sides of an adversarial game in one loss, so that one optimiser trains them."""
 
+import numpy as np
+import torch
 from torch import Tensor, nn
 from torch.func import functional_call
 from torch.nn.functional import softplus
+
+
+def noise(rng: np.random.Generator, *shape: int) -> Tensor:
+    """Standard normal draws."""
+    return torch.from_numpy(rng.standard_normal(shape, np.float32))
 
 
 def adversarial_loss(critic: nn.Module, real: Tensor, fake: Tensor) -> Tensor:

@@ -3,9 +3,10 @@
 import warnings
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
-from torch_geometric.utils import degree, remove_self_loops, to_undirected
+from torch_geometric.utils import degree, remove_self_loops, scatter, to_undirected
 
 from detectors.windows.window import Window
 
@@ -28,6 +29,22 @@ def adjacency(window: Window) -> Tensor:
 def averaging(window: Window) -> Tensor:
     """``D^-1 A``, sparse, which gives each node the mean of its neighbours, or zeros."""
     return window.derived(_averaging)
+
+
+def link_means(values: Tensor, window: Window) -> Tensor:
+    """From a value for each of :func:`links`, each node's mean, or zero."""
+    found: Tensor = scatter(values, links(window)[0], dim_size=window.num_nodes, reduce="mean")
+    return found
+
+
+def random_neighbours(window: Window, nodes: Tensor, rng: np.random.Generator) -> Tensor:
+    """A neighbour of each of these nodes, in their shape. One that has none gives itself."""
+    starts, every = averaging(window).crow_indices().numpy(), links(window)[1].numpy()
+    if not len(every):
+        return nodes
+    first, count = starts[nodes.numpy()], np.diff(starts)[nodes.numpy()]
+    drawn = every.take(first + (rng.random(first.shape) * count).astype(np.int64), mode="clip")
+    return torch.from_numpy(np.where(count > 0, drawn, nodes.numpy()))
 
 
 def propagate(matrix: Tensor, x: Tensor) -> Tensor:

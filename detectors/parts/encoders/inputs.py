@@ -1,0 +1,25 @@
+"""Node features at one scale, however many there are and whatever their unit."""
+
+from torch import Tensor
+
+from detectors.windows.window import Window
+
+LENGTH = 3.0
+
+
+def centred(rows: Tensor) -> Tensor:
+    """Rows less their mean, with a root mean square length of :data:`LENGTH`.
+
+    All columns share the one scale. A scale for each would make a rare word outweigh the rest.
+    """
+    rows = rows - rows.mean(0)
+    return rows.mul_(LENGTH / (rows.norm(dim=1).square().mean().sqrt() + 1e-12))
+
+
+def features(window: Window) -> Tensor:
+    """The window's node features, centred."""
+    return window.derived(_features)
+
+
+def _features(window: Window) -> Tensor:
+    return centred(window.x)
