@@ -216,6 +216,8 @@ class Pipeline(Stateful):
         for source, detector in enumerate(self._detector.windowed):
             for report in detector.reports():
                 results.findings.append(report.findings)
+                if report.ranking:
+                    results.alerts.extend(self._incidents.rank(report.ranking, now_us))
                 results.alerts.extend(self._incidents.consider(report.found, source, now_us))
 
     @property

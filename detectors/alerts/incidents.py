@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterator
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -17,7 +18,7 @@ from detectors.alerts.alert import (
     Standing,
 )
 from detectors.alerts.budget import LEAST_EVIDENCE, OVERWHELMING, Budget
-from detectors.alerts.found import Found
+from detectors.alerts.found import Found, Ranking
 from detectors.alerts.journal import Journal
 from detectors.alerts.profiles import Profiles
 from detectors.alerts.shapes import severity, shape, summarise
@@ -70,7 +71,10 @@ class _Incident(msgspec.Struct, kw_only=True):
         """Keep the latest reason of each sort for each node, and the main node's first."""
         latest = {(each.code, each.node, each.detector): each for each in self.reasons + reasons}
         rank = {node.id: place for place, node in reversed(list(enumerate(self.nodes)))}
-        ranked = sorted(latest.values(), key=lambda each: rank.get(each.node, _NODES))
+        ranked = sorted(
+            latest.values(),
+            key=lambda each: -1 if each.code == "origin" else rank.get(each.node, _NODES),
+        )
         self.reasons = [each for each in ranked if not each.detector][:_REASONS]
         self.reasons += [each for each in ranked if each.detector][:_REASONS]
 
@@ -101,7 +105,8 @@ class Incidents(Stateful):
     hour. It closes when all its suspects are quiet.
 
     A finding joins the incident of its main node, or starts one if it is strong enough. It is quiet
-    once its detector has twice reported without it.
+    once its detector has twice reported without it. A ranking opens nothing: it names the likely
+    origin of each open incident, which does not close before its edges have been ranked.
 
     An alert that ``mute`` holds back spends no budget. It is offered again at the incident's next
     growth, and at its end.
@@ -166,6 +171,21 @@ class Incidents(Stateful):
         alerts = [alert for found in findings for alert in self._find(found, end, now_us)]
         return alerts + self._end_findings(lambda member: member.reports_left <= 0, now_us)
 
+    def rank(self, ranking: Ranking, now_us: int) -> list[Alert]:
+        """Name the likely origin of each open incident, among the nodes that it quotes."""
+        alerts: list[Alert] = []
+        for name, incident in self._open.items():
+            told = [each.node for each in incident.reasons if each.code == "origin"]
+            # Once the window has moved past its origin, a later ranking can only be worse.
+            if not incident.sequence or (told and ranking.scores.keys().isdisjoint(told)):
+                continue
+            if origin := ranking.origin(chain(incident.told_nodes, *incident.pairs)):
+                incident.reasons = [each for each in incident.reasons if each.code != "origin"]
+                incident.explain([origin])
+                if told != [origin.node]:
+                    alerts += self._offer(name, incident, now_us)
+        return alerts
+
     def fit(self) -> None:
         """Between blocks, size the tables to the stream and to the detector's limits."""
         self._suspects.fit(self._detector.limits.side_bytes)
@@ -227,6 +247,18 @@ class Incidents(Stateful):
         explains = party in incident.nodes[:3] or all(each.detector for each in incident.reasons)
         row = signal["row"] if explains else None
         yield from self._report(name, signal["now_us"], live=signal["signal"] != ENDED, row=row)
+        if signal["signal"] != ENDED and incident.sequence:
+            self._await_rankings(name, signal["now_us"])
+
+    def _await_rankings(self, name: str, now_us: int) -> None:
+        """Keep it open as a finding would, under a key that nothing can be linked to."""
+        for source, detector in enumerate(self._detector.windowed):
+            if detector.detector.ranks:
+                ends, end = self._members.setdefault(~int(name[:15], 16), {}), _ENDS + source
+                self._open[name].raised += end not in ends
+                ends[end] = _Member(
+                    incident=name, id="", early_edges=0, read=now_us, reports_left=_FINDING_REPORTS
+                )
 
     def _find(self, found: Found, end: int, now_us: int) -> Iterator[Alert]:
         keys = {found.key, *found.linked}

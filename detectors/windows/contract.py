@@ -70,6 +70,9 @@ class WindowDetector(Stateful, ABC):
     code_width = 0
     """The width of :attr:`Findings.codes`, if it gives them."""
 
+    ranks = False
+    """Whether it ranks a whole window's nodes as the origins of incidents, and flags none."""
+
     version = "1"
     """Names the model behind the scores."""
 

@@ -25,13 +25,14 @@ class Method(nn.Module, ABC):
     """A network with a loss and a score. It is built as ``method(shape, options)``.
 
     All that it remembers is in parameters and buffers of a fixed shape, and all that it draws
-    comes from the ``rng`` that it is given. :class:`WindowDetector` explains ``flags``, ``span``
-    and ``code_width``.
+    comes from the ``rng`` that it is given. :class:`WindowDetector` explains ``flags``, ``span``,
+    ``code_width`` and ``ranks``.
     """
 
     flags: ClassVar[Flagged] = "nodes"
     span: ClassVar[int | None] = 3
     code_width: ClassVar[int] = 0
+    ranks: ClassVar[bool] = False
 
     supervised: ClassVar[bool] = False
     """Whether it trains on past windows with labels in ``y``, rather than on each new one."""
@@ -75,7 +76,7 @@ class Trainer(WindowDetector):
     def __init__(self, kind: type[Method], options: Options | None = None) -> None:
         super().__init__(options)
         self.kind, self.flags, self.span = kind, kind.flags, kind.span
-        self.code_width = kind.code_width
+        self.code_width, self.ranks = kind.code_width, kind.ranks
         self._steps, self._unsettled, self._archive = 0, False, Archive(kind.flags)
         self._learner: Learner | None = None
 

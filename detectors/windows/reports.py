@@ -9,7 +9,7 @@ import polars as pl
 from detectors.alerts.alert import Party, Reason, Shape, some
 from detectors.alerts.budget import LEAST_EVIDENCE, OVERWHELMING
 from detectors.alerts.calibration import FLAG_P
-from detectors.alerts.found import Found
+from detectors.alerts.found import Found, Ranking
 from detectors.compiled import Doubles, Keys, pair_key
 from detectors.entry import Flagged
 from detectors.windows.contract import Findings
@@ -42,11 +42,14 @@ class Report(NamedTuple):
 
     findings: pl.DataFrame
     found: list[Found]
+    ranking: Ranking | None = None
 
 
-def named(flags: Flagged, window: "Window", edges: pl.DataFrame, found: Findings) -> pl.DataFrame:
-    """A row for each of the newest snapshot's items that has a score."""
-    items = window.newest(flags)
+def named(
+    flags: Flagged, window: "Window", edges: pl.DataFrame, found: Findings, *, whole: bool
+) -> pl.DataFrame:
+    """A row for each item that has a score, in the newest snapshot or the ``whole`` window."""
+    items = np.arange(len(found.score)) if whole else window.newest(flags)
     items = items[np.isfinite(found.score[items])]
     if flags in ("edges", "paths"):
         own = edges[items]
@@ -96,6 +99,13 @@ def report(
         _found(rows.row(at, named=True), edges, max(evidence[at], 0)) for at in oddest.tolist()
     ]
     return Report(rows.select(*PUBLISHED, pl.exclude(*PUBLISHED, _KEY, _RELATED)), found)
+
+
+def ranked(detector: str, rows: pl.DataFrame) -> Report:
+    """Rows of nodes as a ranking, in which no score is rare."""
+    ranking = Ranking(detector, dict(rows.select("id", "score").rows()))
+    plain = report((detector, "nodes"), rows, rows.clear(), np.ones(len(rows)), warm=False)
+    return plain._replace(ranking=ranking)
 
 
 def _pair_keys(edges: pl.DataFrame) -> Keys:

@@ -216,7 +216,7 @@ class Windowed(EdgeDetector):
         with repeatable():
             window = build(edges, layout, records, self.options.value)
             found = self.detector.score_and_learn(window)
-        named = reports.named(self.detector.flags, window, edges, found)
+        named = reports.named(self.detector.flags, window, edges, found, whole=self.detector.ranks)
         if not self.votes:
             return _Done(
                 edges, named, reports.keys_of(named), named["score"].to_numpy().astype(np.float32)
@@ -231,7 +231,9 @@ class Windowed(EdgeDetector):
         (edges, named, keys, rows), self._job = self._job.result(), None
         moment = edges["snapshot"][-1], edges["us"][-1]
         self._evicted += self._latest.put(keys, rows, moment, self.limits.graph_bytes // 8)
-        if len(named):
+        if self.detector.ranks:  # even if it is empty, as incidents wait for it
+            self._reports.append(reports.ranked(self.name, named))
+        elif len(named):
             calibrator, scores = self._calibrator, named["score"].to_numpy(writable=True)
             # Until it is warm, a snapshot's findings are also set against each other.
             p_values = calibrator.p_values(scores) if calibrator.warmup == 1 else None
@@ -247,5 +249,5 @@ class Windowed(EdgeDetector):
 
     def _note_status(self) -> None:
         status = self.detector.status()
-        warmup = (status.warmup + self._calibrator.warmup) / 2
+        warmup = (status.warmup + (self.detector.ranks or self._calibrator.warmup)) / 2
         self._status = replace(status, warmup=warmup, memory_bytes=self.detector.nbytes)
