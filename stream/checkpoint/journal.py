@@ -20,8 +20,15 @@ Order = NDArray[np.uint16]
 _WINDOW = 16
 
 
+class Bookmark(msgspec.Struct, frozen=True):
+    """A place in the topic that Kafka knows by an id."""
+
+    topic_id: str
+    offsets: Offsets
+
+
 class Entry(msgspec.Struct, kw_only=True, frozen=True, omit_defaults=True):
-    """What one transaction did: it set the limits, took edges in an order, and then maybe idled.
+    """What one transaction did: it set the limits, took edges and then labels, and maybe idled.
 
     Attributes
     ----------
@@ -33,6 +40,10 @@ class Entry(msgspec.Struct, kw_only=True, frozen=True, omit_defaults=True):
         Every record below these has been scored, skipped or rejected.
     order
         A packed :data:`Order`. Empty if the edges were all of one partition.
+    labels
+        The labels themselves, packed, since the feedback topic may lose them.
+    feedback
+        Every record of the feedback topic before this has been dealt with.
     idle
         Whether quiet graphs were told of the time that had passed.
     mappings
@@ -49,6 +60,8 @@ class Entry(msgspec.Struct, kw_only=True, frozen=True, omit_defaults=True):
     offsets: Offsets
     limits: Limits
     order: bytes = b""
+    labels: bytes = b""
+    feedback: Bookmark | None = None
     idle: bool = False
     mappings: dict[str, Fields] = {}
     resume: Offsets = {}

@@ -26,7 +26,7 @@ _WRITE_S, _POLL_S = 1800, 0.01
 
 def about(place: Place, settings: Settings) -> files.About:
     """What a checkpoint says of itself. With a model's settings, it can serve as one."""
-    bare = Place(msgspec.structs.replace(place.entry, order=b""), place.offset)
+    bare = Place(msgspec.structs.replace(place.entry, order=b"", labels=b""), place.offset)
     return {"settings": model_settings(settings), "place": msgspec.to_builtins(bare, str_keys=True)}
 
 

@@ -10,6 +10,7 @@ from stream.cli.flags import KAFKA, command
 from stream.cli.signals import stop_on_signal
 from stream.settings import Settings
 from stream.settings.console import ForwardingSettings
+from stream.settings.labels import LabelSettings
 
 
 def register(menu: Any) -> None:
@@ -26,6 +27,13 @@ def register(menu: Any) -> None:
     judging.add_argument("--note", default="", metavar="TEXT", help="Why")
     judging.add_argument("--by", metavar="NAME", help="Who says so, if not the user logged in")
     judging.add_argument("--yes", action="store_true", help="Mute without asking")
+    judging.add_argument(
+        "--normal", action="store_true", help="With benign: its edges were ordinary, so learn that"
+    )
+    reading = *[*LabelSettings.model_fields][1:], "encoding", "id", "graph", "pseudonym_key"
+    command(menu, teach, *reading, *KAFKA).add_argument(
+        "labels", metavar="FILE", help="Labels, as CSV, JSON Lines or Parquet; - for standard input"
+    )
     for sub in (following, command(menu, mutes, *KAFKA)):
         sub.add_argument("--json", action="store_true", help="Print JSON")
 
@@ -53,9 +61,17 @@ def feedback(settings: Settings, arguments: Namespace) -> None:
     from stream.runtime.review import give
     from stream.runtime.setup import open_client
 
-    said = {name: getattr(arguments, name) for name in ("incident", "verdict", "by", "note")}
+    names = "incident", "verdict", "by", "note", "normal"
+    said = {name: getattr(arguments, name) for name in names}
     with open_client(settings) as client:
         give(client, settings, said, confirmed=arguments.yes)
+
+
+def teach(settings: Settings, _: Namespace) -> None:
+    """Send a file of labels to a service's feedback topic"""
+    from stream.runtime.review import send_labels
+
+    send_labels(settings)
 
 
 def mutes(settings: Settings, arguments: Namespace) -> None:

@@ -6,10 +6,15 @@ from http import HTTPStatus
 from typing import Annotated, Any, Literal
 
 import msgspec
+from msgspec.structs import replace
 
 from detectors.alerts.alert import Profile
 from detectors.errors import OddedgeError
+from detectors.labels.query import Query
 from stream.console.listing import ORDERS, VIEWS, Listing
+from stream.errors import InputError
+from stream.labels.outcomes import why_unlearned
+from stream.labels.records import event_of
 from stream.serve.access import RefusalError
 from stream.serve.metrics import Metrics
 from stream.serve.timeline import SPANS_S, STEPS
@@ -22,8 +27,11 @@ from stream.triage.verdicts import Feedback, expiry
 LookUp = Callable[[str, str | None], Profile | None]
 """Gives the present profile of a node of a graph, if this worker holds it."""
 
+Ask = Callable[[int], list[tuple[str, Query]]]
+"""Gives up to so many of this worker's edges whose labels would teach most, with their graphs."""
+
 _Query = Mapping[str, str]
-_ROWS, _MARKS = 50, 300
+_ROWS, _MARKS, _CASES = 50, 300, 20
 
 
 class _Judgement(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
@@ -35,19 +43,28 @@ class _Judgement(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     note: Annotated[str, msgspec.Meta(max_length=1000)] = ""
     mute_for: str | None = None
     scope: Scope | None = None
+    normal: bool = False
 
 
 class Console:
     """Incidents and verdicts come from the topics, and traffic and profiles from this worker."""
 
-    def __init__(self, settings: Settings, desk: Desk, metrics: Metrics, look_up: LookUp) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        desk: Desk,
+        metrics: Metrics,
+        look_up: LookUp,
+        ask: Ask = lambda _: [],
+    ) -> None:
         self._settings, self._desk, self._metrics, self._look_up = settings, desk, metrics, look_up
-        self._listing = Listing(desk)
+        self._listing, self._ask = Listing(desk), ask
         self._answers: dict[str, Callable[[_Query], dict[str, Any]]] = {
             "incidents": self._incidents,
             "incident": self._incident,
             "node": self._node,
             "mutes": self._mutes,
+            "cases": self._cases,
         }
 
     def get(self, name: str, query: _Query) -> bytes:
@@ -59,9 +76,23 @@ class Console:
         return msgspec.json.encode(self._answers[name](query) | {"status": status})
 
     def post(self, name: str, body: bytes) -> bytes:
-        """Publish a verdict."""
-        if name != "feedback":
-            raise RefusalError(HTTPStatus.NOT_FOUND, "Try /api/feedback")
+        """Publish a verdict or a label."""
+        actions = {"feedback": self._judge, "label": self._label}
+        if name not in actions:
+            raise RefusalError(HTTPStatus.NOT_FOUND, "Try /api/feedback or /api/label")
+        try:
+            return msgspec.json.encode(actions[name](body))
+        except OddedgeError as error:
+            raise RefusalError(HTTPStatus.SERVICE_UNAVAILABLE, str(error)) from None
+
+    def _label(self, body: bytes) -> dict[str, Any]:
+        try:
+            self._desk.label([msgspec.json.decode(body, type=dict[str, Any])])
+        except (ValueError, RecursionError, InputError) as error:
+            raise RefusalError(HTTPStatus.BAD_REQUEST, f"Not saved: {error}") from None
+        return {}
+
+    def _judge(self, body: bytes) -> dict[str, Any]:
         try:
             given = msgspec.json.decode(body, type=_Judgement)
             until = expiry(given.mute_for or self._settings.mute_for, time.time())
@@ -70,15 +101,12 @@ class Console:
         feedback = Feedback(
             incident=given.incident, verdict=given.verdict, by=given.by, note=given.note
         )
-        try:
-            if given.verdict != "undo":  # a mute can outlive its incident
-                scope = self._scope(given)
-                if given.verdict == "benign":
-                    feedback = msgspec.structs.replace(feedback, scope=scope, until=until)
-            self._desk.give(feedback)
-        except OddedgeError as error:
-            raise RefusalError(HTTPStatus.SERVICE_UNAVAILABLE, str(error)) from None
-        return msgspec.json.encode({"verdict": self._desk.verdicts.get(given.incident)})
+        if given.verdict != "undo":  # a mute can outlive its incident
+            scope = self._scope(given)
+            if given.verdict == "benign":
+                feedback = replace(feedback, scope=scope, until=until, normal=given.normal)
+        self._desk.judge(feedback)
+        return {"verdict": self._desk.verdicts.get(given.incident)}
 
     def _scope(self, given: _Judgement) -> Scope:
         if not self._desk.index.get(given.incident):
@@ -93,6 +121,7 @@ class Console:
             "now": time.time(),
             "name": settings.name,
             "detector": settings.detector,
+            "unlearned": why_unlearned(settings),
             "is_loaded": desk.is_loaded,
             "fault": desk.fault,
             "dropped": desk.index.dropped,
@@ -163,6 +192,17 @@ class Console:
                 for each in self._desk.verdicts.mutes()
                 if each.scope and graph in (None, each.scope.graph) and node in each.scope.nodes
             ],
+        }
+
+    def _cases(self, query: _Query) -> dict[str, Any]:
+        """Choosing them holds up scoring, so the page asks only when it wants others."""
+        found = [] if "held" in query else self._ask(_CASES)
+        return {
+            "cases": [
+                msgspec.structs.asdict(case) | {"key": str(case.key), "graph": graph, "item": item}
+                for graph, case in found
+                if (item := event_of(case.tags))
+            ]
         }
 
     def _mutes(self, _: _Query) -> dict[str, Any]:

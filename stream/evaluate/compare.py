@@ -25,7 +25,7 @@ _log = logging.getLogger(__name__)
 _CHUNK_EDGES, _BYTES_PER_EDGE = 200_000, 250
 
 
-def compare(settings: Settings, files: Files, page: Path | None) -> str:
+def compare(settings: Settings, files: Files, page: Path | None, by: str | None = None) -> str:
     """Grade the chosen detector, or else all of them. Gives the table, and writes the report."""
     files.require_apart(page)
     names = [settings.detector] if "detector" in settings.model_fields_set else list(CATALOGUE)

@@ -14,8 +14,8 @@ import numpy as np
 import polars as pl
 import polars.selectors as cs
 
-from detectors.compiled import Floats
-from detectors.graph.batch import EdgeBatch, NodeBatch
+from detectors.compiled import Floats, Keys
+from detectors.graph.batch import EdgeBatch, NodeBatch, keys_of
 from stream.ingest.mapping.vectors import matrix
 
 ATTR, KEEP = "attr:", "keep:"
@@ -30,8 +30,12 @@ VECTOR = "#vector"
 NODE = "#node"
 """The id, in a row that is a node's record and no edge. The names of its own columns begin so."""
 
+PLACE = ("topic", "partition", "offset")
+"""Where an event is in Kafka. Labels know it by this if it has no id."""
+
 _ROLES = ("src", "dst", "src_type", "dst_type", "edge")
-_ORIGIN = ("edge", "id", "topic", "partition", "offset")
+_OFFSET_BITS = 44
+_ORIGIN = ("edge", "id", *PLACE)
 
 
 def numbered(role: str, number: int) -> str:
@@ -102,7 +106,7 @@ def batch(rows: pl.DataFrame, *, directed: bool) -> EdgeBatch:
         edges[role].fill_null("") if role in edges.columns else ""
         for role in ("src_type", "dst_type")
     )
-    return EdgeBatch.of(
+    found = EdgeBatch.of(
         edges["src"].to_arrow(),
         edges["dst"].to_arrow(),
         edges["time"].to_numpy(),
@@ -113,6 +117,15 @@ def batch(rows: pl.DataFrame, *, directed: bool) -> EdgeBatch:
         group=edges["group"].to_arrow() if "group" in edges.columns else None,
         vector=_vectors(VECTOR, edges),
     )
+    if {*PLACE} <= {*edges.columns} and ("id" not in edges.columns or edges["id"].has_nulls()):
+        found.stand_ins = place_keys(edges)
+    return found
+
+
+def place_keys(rows: pl.DataFrame) -> Keys:
+    """The keys of events' places in Kafka."""
+    partition, offset = (rows[name].to_numpy().astype(np.int64) for name in PLACE[1:])
+    return keys_of("places", (partition << _OFFSET_BITS) + offset, rows["topic"])
 
 
 def _vectors(name: str, rows: pl.DataFrame) -> Floats | None:

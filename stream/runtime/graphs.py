@@ -20,11 +20,13 @@ from detectors.alerts.alert import Alert, Mute, Profile
 from detectors.alerts.suspects import QUIET_S
 from detectors.compiled import Ints
 from detectors.graph.keys import node_keys
+from detectors.labels.query import Query
 from detectors.limits import Limits
 from detectors.pipeline import Pipeline, Results
 from detectors.state import State, nested, packed, part
 from stream.ingest.duplicates import Duplicates, id_bytes
 from stream.ingest.edges import NODE, batch, fan_out, node_batch, only_edges
+from stream.labels.records import for_pipeline
 from stream.runtime.setup import LEAST_GRAPH_BYTES, build_pipeline, new_pipeline
 from stream.serve.metrics import Totals, mean_known
 from stream.settings import Settings
@@ -35,7 +37,9 @@ _FIXED_BYTES = 500_000  # a graph's weights and calibration, which its limit doe
 _EVICTED_PART = 8
 _FULLY_TAUGHT = 4  # a young graph's training takes seconds, so more than these must share theirs
 _TICKS_PER_AGE = 100
-_COUNTS = ("snapshots", "evicted", "expired", "late")
+_COUNTS = ("snapshots", "evicted", "expired", "late", "updates_adopted", "updates_refused")
+_AMOUNTS = ("nodes", "memory_bytes", "labels")
+_GRAPHS_ASKED = 16
 # Slots are threads, and learning changes a setting of torch that the whole process shares.
 _SCORING = Lock()
 
@@ -146,6 +150,23 @@ class Graphs:
             )
         return results
 
+    def teach(self, labels: pl.DataFrame) -> int:
+        """Give keyed labels to their graphs. Says how many were of known items."""
+        with _SCORING:
+            return sum(
+                int(self._pipelines[name].teach(for_pipeline(own)).sum())
+                for (name,), own in labels.partition_by("graph", as_dict=True).items()
+                if name in self._pipelines
+            )
+
+    def queries(self, count: int) -> list[tuple[str, Query]]:
+        """The edges that the busiest graphs would most like labelled. Any thread may ask."""
+        with _SCORING:
+            seats, pipelines = dict(self._roster.seats), dict(self._pipelines)
+            busiest = sorted(seats.keys() & pipelines, key=lambda name: -seats[name].edges)
+            asked = busiest[:_GRAPHS_ASKED]
+            return [(name, each) for name in asked for each in pipelines[name].queries(count)]
+
     def is_due(self, now: float) -> bool:
         """Whether some graph has been quiet so long that it should hear of it."""
         # Even with no graph left, ticks go on, because each one replaces an old checkpoint.
@@ -195,7 +216,7 @@ class Graphs:
         statuses = [pipeline.status() for pipeline in pipelines]
         sums = Counter(self._roster.retired)
         for status in statuses:
-            sums.update({key: getattr(status, key) for key in (*_COUNTS, "nodes", "memory_bytes")})
+            sums.update({key: getattr(status, key) for key in (*_COUNTS, *_AMOUNTS)})
         times = [time for each in pipelines if (time := each.event_time_s) is not None]
         return Totals(
             graphs=len(pipelines),
@@ -203,6 +224,9 @@ class Graphs:
             warmup=max((status.warmup for status in statuses), default=0),
             loss=mean_known([status.loss for status in statuses]),
             event_time_s=max(times, default=-math.inf),
+            horizon_s=min(
+                (each.horizon_s for each in statuses if each.horizon_s), default=math.inf
+            ),
             **sums,
         )
 

@@ -1,10 +1,14 @@
 """Saying at start-up what a detector lacks."""
 
+import logging
+
 from detectors import temporal
 from detectors.registry import entry_of
 from stream.errors import SettingsError
+from stream.kafka.topics import OwnTopics
 from stream.settings import Settings
 
+_log = logging.getLogger(__name__)
 _WANTED = {
     "attrs": "attributes. Name those of edges with --attrs, or of nodes with --node-attrs",
     "value": "a rating or a reading on each edge. Name its field with --value",
@@ -35,6 +39,29 @@ def require_needs(settings: Settings) -> None:
         if all(entry.name != "addgraph" for entry in entries):
             raise SettingsError("only addgraph takes --cell. Add --detector addgraph")
         temporal.package()
+
+
+def supervised(settings: Settings) -> list[str]:
+    """The detectors that find nothing until they have had labels."""
+    return [name for name in settings.detector.split(",") if "labels" in entry_of(name).needs]
+
+
+def require_labels(settings: Settings) -> None:
+    """Stop a command on files if a detector needs labels, and has no way to get them."""
+    if (names := supervised(settings)) and not (settings.labels or settings.model):
+        raise SettingsError(
+            f"{names[0]} needs labels. Name a file of them with --labels, or a model from "
+            "`oddedge train --labels` with --model"
+        )
+
+
+def tell_of_labels(settings: Settings) -> None:
+    """Say where the service's labels must come from, if it seems to expect some."""
+    where = f"{OwnTopics.of(settings).feedback.name}, where `oddedge teach` sends them"
+    if settings.labels:
+        _log.warning("The service reads no file of labels, but only %s", where)
+    if (names := supervised(settings)) and not settings.model:
+        _log.warning("%s finds nothing until it has had labels from %s", names[0], where)
 
 
 def has_findings(settings: Settings) -> bool:

@@ -1,6 +1,7 @@
-"""``oddedge feedback`` and ``oddedge mutes``."""
+"""``oddedge feedback``, ``oddedge teach`` and ``oddedge mutes``."""
 
 import getpass
+import logging
 import sys
 import time
 from contextlib import closing
@@ -8,14 +9,21 @@ from typing import Any
 
 import msgspec
 
+from detectors.alerts.alert import some
 from stream.errors import InputError, SettingsError
 from stream.kafka.client import Client
+from stream.kafka.topics import OwnTopics
+from stream.labels.file import read_labels
+from stream.labels.topic import send
 from stream.runtime.follow import describe, utc
+from stream.runtime.setup import open_client
 from stream.settings import Settings
 from stream.triage.desk import Desk
 from stream.triage.scopes import Scope
 from stream.triage.text import printable
 from stream.triage.verdicts import Feedback, Verdict, expiry
+
+_log = logging.getLogger(__name__)
 
 
 def give(client: Client, settings: Settings, said: dict[str, Any], *, confirmed: bool) -> None:
@@ -25,13 +33,15 @@ def give(client: Client, settings: Settings, said: dict[str, Any], *, confirmed:
         feedback = msgspec.json.decode(text, type=Feedback)
     except (ValueError, KeyError, OSError) as error:
         raise SettingsError(f"that is not feedback: {error}. Check --by and --note") from None
+    if feedback.normal and feedback.verdict != "benign":
+        raise SettingsError("--normal goes only with benign")
     with closing(Desk(client, settings)) as desk:
         if feedback.verdict == "undo":
             desk.read_feedback()
             if not desk.verdicts.get(feedback.incident):
                 raise InputError(f"the incident {feedback.incident!r} has no verdict to undo")
-            desk.give(feedback)
-            print("Undone. Its repeats will alert")
+            desk.judge(feedback)
+            print("Undone. Its repeats will alert, and any labels from it are withdrawn")
             return
         desk.read_alerts()
         if not (incident := desk.index.get(feedback.incident)):
@@ -45,8 +55,20 @@ def give(client: Client, settings: Settings, said: dict[str, Any], *, confirmed:
             feedback = msgspec.structs.replace(feedback, scope=scope, until=until)
             print(printable(f"This mutes {scope}, {_until(until)}"), flush=True)
             _require_consent(confirmed=confirmed)
-        desk.give(feedback)
-        print(f"Marked as {feedback.verdict}")
+        count, label = desk.judge(feedback), "odd" if feedback.odd else "normal"
+        labelled = f", and labelled {some(count, 'event')} as {label}" * bool(count)
+        print(f"Marked as {feedback.verdict}{labelled}")
+
+
+def send_labels(settings: Settings) -> None:
+    """Send the labels of a file, with their ids hidden if there is a key."""
+    records, rejected = read_labels(settings, timed=False)
+    with open_client(settings) as client:
+        send(client, settings, records)
+    _log.info(
+        "Sent %s to %s. Rejected: %s",
+        *(some(len(records), "label"), OwnTopics.of(settings).feedback.name, f"{rejected:,}"),
+    )
 
 
 def active_mutes(client: Client, settings: Settings) -> list[Verdict]:

@@ -19,9 +19,11 @@ from stream.ingest.edges import only_edges
 from stream.ingest.files.history import History, run_bytes
 from stream.ingest.files.sorting import Sorter
 from stream.ingest.records.table import ROW
+from stream.labels.outcomes import report
+from stream.labels.schedule import Schedule
 from stream.runtime.drafts import replacing
 from stream.runtime.graphs import Graphs, slots_of
-from stream.runtime.needs import has_findings
+from stream.runtime.needs import has_findings, require_labels
 from stream.runtime.node_file import with_node_records
 from stream.runtime.outputs import scored, writer_for
 from stream.runtime.reading import Files
@@ -41,19 +43,22 @@ def score_files(
 ) -> None:
     """Score edges in time order, and write the results in the files' order."""
     write = writer_for(out)
-    files.require_apart(out, alerts_out, findings_out, settings.model, settings.nodes)
+    files.require_apart(
+        out, alerts_out, findings_out, settings.model, settings.nodes, settings.labels
+    )
     write_findings = findings_out and writer_for(findings_out)
     if findings_out and not has_findings(settings):
         raise SettingsError(f"--findings needs a window method, which {settings.detector} is not")
-    for check in (detector_options, limits):
+    for check in (detector_options, limits, require_labels):
         check(settings)
+    schedule = Schedule.of(settings)
     counts: Counter[str] = Counter()
 
     def keep(table: pl.DataFrame) -> None:
         findings.add(table.with_columns(pl.lit(0).alias(ROW)))
 
     def results(history: History, listing: BinaryIO) -> Iterator[pl.DataFrame]:
-        for rows, alerts in _scored(history, keep if findings_out else None):
+        for rows, alerts in _scored(history, schedule, keep if findings_out else None):
             listing.write(msgspec.json.Encoder().encode_lines(alerts))
             opened = sum(alert.status == "opened" for alert in alerts)
             counts.update(edges=len(rows), flagged=int(rows["flagged"].sum()), incidents=opened)
@@ -76,6 +81,8 @@ def score_files(
         write((rows.drop(ROW) for rows in parts), draft)
         if write_findings and findings_draft:
             write_findings((rows.drop(ROW) for rows in findings), findings_draft)
+    if settings.labels:
+        report(schedule.outcomes, settings)
     edges, flagged, incidents = (f"{counts[each]:,}" for each in ("edges", "flagged", "incidents"))
     _log.info(
         "Scored %s edges with %s into %s. Flagged: %s. Incidents: %s",
@@ -84,7 +91,7 @@ def score_files(
 
 
 def _scored(
-    history: History, on_findings: Callable[[pl.DataFrame], None] | None
+    history: History, schedule: Schedule, on_findings: Callable[[pl.DataFrame], None] | None
 ) -> Iterator[tuple[pl.DataFrame, list[Alert]]]:
     """Score slot by slot, as the service's workers would, and close what is left open."""
     settings = history.settings
@@ -92,7 +99,11 @@ def _scored(
     slots = [Graphs(settings, limits(settings), mute=known_mute(settings)) for _ in range(count)]
     for graphs in slots:
         graphs.on_findings = on_findings
-    for edges in with_node_records(history.edges("Scoring"), settings):
+
+    def teach(labels: pl.DataFrame) -> int:
+        return sum(graphs.teach(labels) for graphs in slots)  # each takes those of its own graphs
+
+    for edges in schedule.among(with_node_records(history.edges("Scoring"), settings), teach):
         owners = slots_of(edges["graph"], settings) - 1 if count > 1 else np.zeros(len(edges))
         # All edges of an event are in one graph, so sorting by event restores their order.
         for slot, graphs in enumerate(slots):

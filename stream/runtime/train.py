@@ -1,32 +1,48 @@
 """``oddedge train`` and ``oddedge pretrain``."""
 
 import logging
+import math
 from pathlib import Path
 
+from detectors.pipeline import Pipeline
 from detectors.registry import DEFAULT
-from stream.errors import SettingsError
-from stream.ingest.edges import batch
+from stream.errors import InputError, SettingsError
+from stream.ingest.edges import batch, node_batch, only_edges
+from stream.labels.outcomes import report
+from stream.labels.schedule import Schedule, teacher
 from stream.runtime import models
 from stream.runtime.drafts import replacing
+from stream.runtime.follow import utc
+from stream.runtime.needs import require_labels, supervised
+from stream.runtime.node_file import with_node_records
 from stream.runtime.reading import Files
-from stream.runtime.setup import build_pipeline
+from stream.runtime.setup import build_pipeline, detector_options
 from stream.settings import Settings
 
 _log = logging.getLogger(__name__)
 
 
 def train(settings: Settings, files: Files, out: Path) -> None:
-    """Pass over a history, and save the state that it leaves."""
-    files.require_apart(out)
+    """Pass over a history, and save the state that it leaves.
+
+    Labels are taught where they arrived. Those with no time come after the history.
+    """
+    files.require_apart(out, settings.labels, settings.nodes)
+    detector_options(settings)
+    require_labels(settings)
     if settings.device != "cpu" and settings.detector != DEFAULT:
         raise SettingsError(f"only {DEFAULT} can train on --device {settings.device}")
+    schedule = Schedule.of(settings, timed=False)
     with replacing(out) as draft, files.read(settings) as history:
         settings, learned = history.settings, 0
         pipeline = build_pipeline(settings, device=settings.device)
-        for edges in history.edges("Learning"):
-            pipeline.process(batch(edges, directed=not settings.undirected))
-            learned += len(edges)
-        pipeline.close_incidents()
+        rows = with_node_records(history.edges("Learning"), settings)
+        for run in schedule.among(rows, teacher(pipeline)):
+            pipeline.process(batch(run, directed=not settings.undirected), nodes=node_batch(run))
+            learned += len(only_edges(run))
+        pipeline.finish()
+        if settings.labels:
+            _teach_the_rest(pipeline, schedule, settings)
         models.save(pipeline, settings, draft)
     _log.info(
         "Learned from %s edges; warm-up is %d%% done. Start from it with --model %s",
@@ -34,6 +50,20 @@ def train(settings: Settings, files: Files, out: Path) -> None:
         100 * pipeline.status().warmup,
         out,
     )
+
+
+def _teach_the_rest(pipeline: Pipeline, schedule: Schedule, settings: Settings) -> None:
+    if times := [*filter(math.isfinite, schedule.waiting["time"])]:
+        _log.warning(
+            "Labels that arrived after the last event are learned too, so this model has "
+            "hindsight of any event before %s",
+            utc(times[-1]),
+        )
+    schedule.finish(teacher(pipeline))
+    pipeline.finish()  # which learns from them, with no further edge to wait for
+    report(schedule.outcomes, settings)
+    if (names := supervised(settings)) and not (schedule.outcomes["used"] or settings.model):
+        raise InputError(f"no label in {settings.labels} was of use, so {names[0]} learned nothing")
 
 
 def pretrain(settings: Settings, out: Path) -> None:

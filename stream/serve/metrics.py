@@ -1,5 +1,6 @@
 """The service's Prometheus metrics. No label holds a node id, so the series are few and fixed."""
 
+import collections
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -24,6 +25,7 @@ from stream.serve.timeline import Point, Timeline
 _SCORES = (-10, -3, -1, -0.3, 0, 0.3, 1, 3, 10, 30, 100, 1e3, 1e4, 1e6, 1e8)
 _P_VALUES = (1e-6, 1e-5, 1e-4, 0.001, 0.01, 0.05, 0.1, 0.25, 0.5, 0.75)
 _KIND = ("severity", "backfill")
+_OF_LABELS = ("held_labels", "label_horizon_seconds")
 _SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60, 600, 3600)
 
 
@@ -75,7 +77,7 @@ class Probes:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Totals:
-    """How a slot's graphs stand. The last five are counts since the state began."""
+    """How a slot's graphs stand. The last seven are counts since the state began."""
 
     graphs: int = 0
     nodes: int = 0
@@ -84,11 +86,15 @@ class Totals:
     warmup: float = 0.0
     loss: float = math.nan
     event_time_s: float = -math.inf
+    labels: int = 0
+    horizon_s: float = math.inf
     snapshots: int = 0
     evicted: int = 0
     expired: int = 0
     late: int = 0
     graphs_evicted: int = 0
+    updates_adopted: int = 0
+    updates_refused: int = 0
 
 
 @dataclass(slots=True)
@@ -100,6 +106,7 @@ class Tally:
     scored: int = 0
     skipped: int = 0
     rejected: int = 0
+    labels: collections.Counter[str] = field(default_factory=collections.Counter)
 
 
 class Metrics:
@@ -124,14 +131,20 @@ class Metrics:
         ProcessCollector(registry=registry)
         release = Gauge("oddedge_build_info", "The release", ["version"], registry=registry)
         release.labels(version("oddedge")).set(1)
-        outcomes = ("scored", "skipped", "rejected")
+        outcomes: Sequence[str] = ("scored", "skipped", "rejected")
         self._events = counter("events", "Records read, by outcome", outcome=outcomes)
         self._flagged = counter("flagged_edges", "Edges flagged")
         self._alerts = counter(
             "alerts", "Alerts published, by status", status=get_args(AlertStatus)
         )
         self._incidents = counter("incidents", "Incidents opened", backfill=("false", "true"))
+        outcomes = ("used", "unknown", "rejected", "ignored")
+        self._labels = counter("labels", "Labels read, by outcome", outcome=outcomes)
+        meaning = "Updates that labels proposed to the model"
+        updates = counter("label_updates", meaning, outcome=("adopted", "refused"))
         self._counts = {
+            "updates_adopted": updates.labels("adopted"),
+            "updates_refused": updates.labels("refused"),
             "snapshots": counter("snapshots", "Snapshots closed"),
             "late": counter("late_events", "Edges scored well behind the event clock"),
             "evicted": counter("evicted_entries", "Nodes and pairs dropped at the memory limit"),
@@ -172,6 +185,9 @@ class Metrics:
             latest = max(each("event_time_s"), default=-math.inf)
             return time.time() - latest if latest > -math.inf else math.nan
 
+        def horizon() -> float:
+            return min(filter(math.isfinite, each("horizon_s")), default=math.nan)
+
         for name, meaning, value in (
             ("slots", "Slots owned; 0 on a standby", lambda: len(self._totals)),
             ("graphs", "Graphs held", lambda: sum(each("graphs"))),
@@ -182,6 +198,8 @@ class Metrics:
             ("event_time_lag_seconds", "The wall clock less the latest event time", event_time_lag),
             ("warmup_ratio", "Nothing is flagged below 1", lambda: max([0, *each("warmup")])),
             ("training_loss", "The latest training loss", lambda: mean_known(each("loss"))),
+            ("held_labels", "Labelled edges held to learn from", lambda: sum(each("labels"))),
+            ("label_horizon_seconds", "How far back a label still finds any edge", horizon),
             ("ready", "1 while /readyz answers 200", lambda: not asked.unready()),
             ("mutes", "Benign verdicts that are muting repeats", asked.mutes),
         ):
@@ -200,7 +218,8 @@ class Metrics:
     def glance(self) -> dict[str, Any]:
         """How this worker stands, for the console."""
         names = "slots", "nodes", "warmup_ratio", "consumer_lag_records", "event_time_lag_seconds"
-        return {name: self._values[name]() for name in names} | {"unready": self._probes.unready()}
+        values = {name: self._values[name]() for name in (*names, *_OF_LABELS)}
+        return values | {"unready": self._probes.unready()}
 
     def count(self, tally: Tally) -> None:
         """Count what a transaction has committed."""
@@ -220,6 +239,8 @@ class Metrics:
         self._events.labels("scored").inc(tally.scored)
         self._events.labels("skipped").inc(tally.skipped)
         self._events.labels("rejected").inc(tally.rejected)
+        for outcome, count in tally.labels.items():
+            self._labels.labels(outcome).inc(count)
 
     def show(self, slot: int, totals: Totals) -> None:
         """Take a slot's totals. What its first ones count was done before this worker had it."""

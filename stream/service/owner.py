@@ -18,12 +18,14 @@ from contextlib import ExitStack, closing, suppress
 from threading import Event
 
 from detectors.alerts.alert import Mute, Profile
+from detectors.labels.query import Query
 from stream.checkpoint.journal import Entry, Order, Place, pack
 from stream.errors import ClusterError, InputError, StateError
 from stream.ingest.mapping.fields import Fields
 from stream.kafka.client import Offsets
 from stream.runtime.graphs import Graphs, tick_s
 from stream.runtime.setup import limits
+from stream.service.labels import Tutor, repeat
 from stream.service.reader import POLL_S, STEP_EDGES, Intake, Reader
 from stream.service.sinks import Sinks
 from stream.service.slots import Service
@@ -96,6 +98,15 @@ class Owner:
         """A node's profile, if this owner is scoring and holds it."""
         return None if self.committed is None else self._graphs.profile(node, graph)
 
+    def queries(self, count: int) -> list[tuple[str, Query]]:
+        """The edges whose labels would teach most, if this owner is scoring."""
+        return [] if self.committed is None else self._graphs.queries(count)
+
+    @property
+    def owes_labels(self) -> bool:
+        """Whether it has yet to commit some of the labels that were waiting at its start."""
+        return self.committed is None or self._tutor.is_owing(self._place.entry.feedback)
+
     def _restore(self) -> None:
         began = time.monotonic()
         if found := self._keeper.restore():
@@ -149,6 +160,7 @@ class Owner:
                 self._graphs.set_limits(entry.limits)
                 if events is not None:
                     edges_replayed += len(self._graphs.take(events).edges)
+                repeat(entry.labels, self._graphs)
                 self._graphs.conclude(entry.at, idle=entry.idle)
                 self._place = place
                 if tally and entry == unsure:
@@ -173,6 +185,8 @@ class Owner:
         }
         start = entry.offsets | self._rewound
         start |= {lane: at for lane, at in kept_from.items() if at > start.get(lane, 0)}
+        self._tutor = Tutor(service, slot, entry.feedback)
+        stack.callback(self._tutor.report)
         self._reader = stack.enter_context(service.reader(slot, start, mappings, live=True))
         self._reader.resume = dict(entry.resume)
         for lane, at in self._rewound.items():
@@ -215,6 +229,10 @@ class Owner:
                 if self._reader.halted or self.stop.wait(POLL_S):
                     break
         self._commit()
+        if self._settings.until_end:  # slot 0 may only just have let the last labels through
+            self._tutor.look()
+            while self._tutor.is_due(self._reader.offsets):
+                self._commit()
         self._finish()
         if self._reader.done and self._reader.halted:
             raise InputError(str(self._reader.trouble))
@@ -256,7 +274,9 @@ class Owner:
         """Commit if anything has changed."""
         before, offsets, now = self._place.entry, self._reader.offsets, time.time()
         idle = self._is_caught_up(offsets) and self._graphs.is_due(now)
-        has_read = self._open_records or offsets != before.offsets
+        is_due = self._tutor.is_due(offsets)
+        labels = self._tutor.teach(self._graphs, self._sinks) if is_due else b""
+        has_read = self._open_records or offsets != before.offsets or is_due
         if idle or has_read or (before.number and before.limits != self._limits):
             self._sinks.alerts(self._graphs.conclude(now, idle=idle))
             entry = Entry(
@@ -265,6 +285,8 @@ class Owner:
                 offsets=offsets,
                 limits=self._limits,
                 order=pack(self._orders),
+                labels=labels,
+                feedback=self._tutor.read,
                 idle=idle,
                 mappings=self._reader.mappings,
                 resume=dict(self._reader.resume),

@@ -78,10 +78,17 @@ class Sinks:
 
     def strays(self, strays: list[Stray], lanes: Lanes) -> None:
         """Account for records that are no events: say where each bad one is, and what is wrong."""
-        rejected = [self._told(stray, lanes) for stray in strays if stray.reason]
+        rejected = [stray for stray in strays if stray.reason]
         self.tally.rejected += len(rejected)
         self.tally.skipped += len(strays) - len(rejected)
-        if not rejected:
+        self._reject(rejected, lanes)
+
+    def rejected_labels(self, strays: list[Stray]) -> None:
+        """Say the same of the feedback topic's malformed labels."""
+        self._reject(strays, Lanes.of(self._topics.feedback.name))
+
+    def _reject(self, strays: list[Stray], lanes: Lanes) -> None:
+        if not (rejected := [self._told(stray, lanes) for stray in strays]):
             return
         self._producer.send(self._topics.rejected.name, map(msgspec.json.encode, rejected))
         if time.monotonic() - self._warned_at > _WARN_EVERY_S:

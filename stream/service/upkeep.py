@@ -162,7 +162,9 @@ def _rebuild_slot(service: Service, slot: int) -> int:
         if reason and not learned:
             raise InputError(f"these settings find no edge in {reader.lanes}: {reason}")
     graphs.conclude(place.entry.at, idle=False)
-    entry = msgspec.structs.replace(place.entry, limits=limits(settings), mappings=mappings)
+    # With no place in the feedback, the next run learns its labels again.
+    anew = {"limits": limits(settings), "mappings": mappings, "feedback": None}
+    entry = msgspec.structs.replace(place.entry, **anew)
     place = Place(entry, place.offset)
     with service.keeper(slot) as keeper:
         keeper.take(graphs.state_views(), place, settings).result()

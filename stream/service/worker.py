@@ -12,11 +12,13 @@ import numpy as np
 
 from detectors.alerts.alert import Profile
 from detectors.graph.batch import EdgeBatch
+from detectors.labels.query import Query
 from stream.checkpoint.store import Store
 from stream.console.api import Console
 from stream.errors import ClusterError, FencedError, StateError, UnreachableError
 from stream.kafka.client import Client, Offsets
 from stream.kafka.topics import OwnTopics
+from stream.runtime.needs import tell_of_labels
 from stream.runtime.setup import detector_options, limits, new_pipeline
 from stream.serve.endpoints import Endpoints
 from stream.serve.metrics import Metrics, Probes
@@ -61,7 +63,7 @@ class Worker:
         self._announced: set[int] | None = None
         self._looked_at = -math.inf
         _rehearse(settings)
-        endpoints.api = Console(settings, desk, metrics, self._profile)
+        endpoints.api = Console(settings, desk, metrics, self._profile, self._queries)
 
     def run(self, stop: Event) -> None:
         """Work until ``stop`` is set or, with ``--until-end``, the input ends."""
@@ -74,6 +76,7 @@ class Worker:
             self._service.store.location,
             *[self._endpoints.url] * 2,
         )
+        tell_of_labels(self._settings)
         refusals: list[float] = []
         with self._desk.following(), self._pool:
             while not stop.is_set():
@@ -148,6 +151,11 @@ class Worker:
         found = (owner.profile(node, graph) for owner, _ in self._owners.copy().values())
         return next(filter(None, found), None)
 
+    def _queries(self, count: int) -> list[tuple[str, Query]]:
+        owners = self._owners.copy().values()
+        found = [each for owner, _ in owners for each in owner.queries(count)]
+        return sorted(found, key=lambda each: -each[1].worth)[:count]
+
     def _is_stuck(self) -> bool:
         since = time.monotonic() - _STUCK_S
         return any(
@@ -215,6 +223,8 @@ class Worker:
 
     def _has_reached(self, slot: int, end: Offsets) -> bool:
         if slot in self._owners:
+            if self._owners[slot][0].owes_labels:
+                return False
             committed = self._owners[slot][0].committed or {}
         else:
             place = self._service.journal(slot).last() or self._service.start(slot)

@@ -8,6 +8,7 @@ from stream.settings.cluster import ClusterSettings
 from stream.settings.console import ConsoleSettings, ForwardingSettings, LogSettings, network
 from stream.settings.detector import DetectorSettings
 from stream.settings.events import EventSettings, FileSettings
+from stream.settings.labels import LabelSettings
 from stream.settings.registry import RegistrySettings
 from stream.settings.service import ServiceSettings, place
 from stream.settings.windows import WindowSettings, typed_field
@@ -23,6 +24,7 @@ class Settings(
     ServiceSettings,
     RegistrySettings,
     ClusterSettings,
+    LabelSettings,
     WindowSettings,
     DetectorSettings,
     FileSettings,

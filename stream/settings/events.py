@@ -106,6 +106,7 @@ def _key(key: SecretStr) -> SecretStr:
 
 
 _Field = Annotated[str, Field(min_length=1)]
+TimeFormat = Annotated[str, AfterValidator(_time_format)]
 Vector = Annotated[str, readable_by(vector)]
 
 
@@ -122,7 +123,7 @@ class MappingSettings(Group):
     time: _Field | None = Field(
         default=None, description="The field that holds the event's time, or two, as date+clock"
     )
-    time_format: Annotated[str, AfterValidator(_time_format)] | None = Field(
+    time_format: TimeFormat | None = Field(
         default=None,
         description="How times are written: s, ms, us, ns, excel, or as %d/%m/%Y %H:%M",
     )

@@ -4,15 +4,18 @@ import logging
 import math
 import time
 from collections import Counter, OrderedDict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from threading import Event, Lock, Thread
+from typing import Any
 
 import msgspec
 
 from detectors.alerts.alert import Alert
 from stream.kafka.client import Client
 from stream.kafka.topics import DAY_S, OwnTopics
+from stream.labels.records import UNDO, event_of
+from stream.labels.topic import given, send
 from stream.settings import Settings
 from stream.settings.values import size_bytes, span_s
 from stream.triage.index import Index
@@ -24,7 +27,7 @@ _log = logging.getLogger(__name__)
 _LOOK_EVERY_S, _WAKING_S = 0.5, 1.5
 _WATCHED_S = 150  # a browser wakes a hidden tab only once a minute
 _INDEX_PART, _MOST_INDEX_BYTES, _SHOWN_S = 16, 256 * 10**6, 30 * DAY_S
-_REMEMBERED = 10_000
+_REMEMBERED, _MOST_LABELLED = 10_000, 50
 
 
 class Desk:
@@ -117,6 +120,33 @@ class Desk:
         """Publish feedback. It is in force here when this returns."""
         publish(self._client, self._settings, feedback)
         self.read_feedback()
+
+    def judge(self, feedback: Feedback) -> int:
+        """Give a person's verdict, and label the edges that its incident quotes. Says how many.
+
+        Those that an earlier verdict labelled take the new label too, or lose theirs.
+        """
+        self.read_feedback()
+        before, incident = self.verdicts.get(feedback.incident), self.index.get(feedback.incident)
+        events = list(before.labelled) if before else []
+        if incident and feedback.odd is not None:
+            graph = {"graph": incident.graph} if incident.graph else {}
+            for event in filter(None, map(event_of, incident.alert().samples)):
+                if event | graph not in events and len(events) < _MOST_LABELLED:
+                    events.append(event | graph)
+        # The topic must list an event under the verdict for as long as it may have its label.
+        if feedback.odd is None:
+            self.label([each | {"odd": UNDO} for each in events])
+            self.give(feedback)
+            return 0
+        self.give(msgspec.structs.replace(feedback, labelled=events))
+        self.label([each | {"odd": feedback.odd} for each in events])
+        return len(events)
+
+    def label(self, labels: Sequence[Mapping[str, Any]]) -> None:
+        """Publish a person's labels."""
+        if labels:
+            send(self._client, self._settings, given(labels, self._settings))
 
     def mute(self, alert: Alert) -> bool:
         """Whether to hold an alert back now. One that is offered again is counted once."""

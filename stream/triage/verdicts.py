@@ -14,6 +14,7 @@ from detectors.alerts.alert import Alert
 from stream.errors import InputError
 from stream.kafka.client import Client
 from stream.kafka.topics import OwnTopics
+from stream.labels.records import is_label
 from stream.settings import Settings
 from stream.settings.console import mute_span_s
 from stream.triage.scopes import Scope
@@ -34,6 +35,10 @@ class Feedback(msgspec.Struct, kw_only=True, frozen=True, omit_defaults=True):
         out, ``--mute-for`` decides.
     scope
         What a benign verdict mutes. If it is left out, a worker works it out from the incident.
+    normal
+        Whether a benign incident's edges were ordinary, and not odd but expected.
+    labelled
+        The events that were labelled with this verdict, so that a later one can take that back.
     completes
         Marks a worker's own record, which fixes the scope and the end of the verdict at that
         offset, since the alerts topic does not keep its incident for ever.
@@ -45,7 +50,14 @@ class Feedback(msgspec.Struct, kw_only=True, frozen=True, omit_defaults=True):
     note: Annotated[str, Meta(max_length=1000)] = ""
     until: Annotated[float, Meta(ge=0, le=1e11)] | UnsetType | None = UNSET
     scope: Scope | None = None
+    normal: bool = False
+    labelled: list[dict[str, str]] = []
     completes: int | None = None
+
+    @property
+    def odd(self) -> bool | None:
+        """What it says of the incident's edges, if anything."""
+        return {"confirmed": True, "benign": False if self.normal else None}.get(self.verdict)
 
 
 class Verdict(msgspec.Struct, kw_only=True):
@@ -61,6 +73,7 @@ class Verdict(msgspec.Struct, kw_only=True):
     at: float
     until: float | None
     scope: Scope | None
+    labelled: list[dict[str, str]]
     offset: int
     nbytes: int
     is_outgrown: bool = False
@@ -106,6 +119,8 @@ class Verdicts:
 
     def add(self, record: Record) -> None:
         """Take in a record of the feedback topic. A bad one is counted, and changes nothing."""
+        if is_label(record.value):  # those are for the slots' owners
+            return
         try:
             if len(record.value) > _RECORD_BYTES:
                 raise ValueError(f"it is over {_RECORD_BYTES:,} bytes long")
@@ -171,6 +186,7 @@ class Verdicts:
             at=record.at,
             until=until if is_benign else None,
             scope=feedback.scope if is_benign else None,
+            labelled=feedback.labelled,
             offset=record.offset,
             nbytes=_VERDICT_BYTES + _cost(record),
         )

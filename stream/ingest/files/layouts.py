@@ -44,7 +44,7 @@ class Layout:
     implied: dict[str, Any] = field(default_factory=dict)
 
 
-def layout_of(head: list[str], settings: Settings, where: str) -> Layout:
+def layout_of(head: list[str], settings: Settings, where: str, least_width: int = 2) -> Layout:
     """Judge by a file's first lines."""
     for number, line in enumerate(head):
         if line.startswith("#fields\t"):
@@ -55,7 +55,7 @@ def layout_of(head: list[str], settings: Settings, where: str) -> Layout:
     separators = (settings.separator,) if settings.separator else _SEPARATORS
     readings = [_Reading(head, separator, settings) for separator in separators]
     best = max(readings, key=lambda each: each.merit)
-    if best.width < 2:
+    if best.width < least_width:
         first = next(line for line in head if line.strip())
         raise InputError(
             f"the rows of {where} have one field each, such as {first[:80]!r}. Name what separates "

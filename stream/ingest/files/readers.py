@@ -34,7 +34,9 @@ class Part(NamedTuple):
     records: int
 
 
-def reader_of(file: BinaryIO, settings: Settings, where: str) -> "Parquet | JsonLines | Delimited":
+def reader_of(
+    file: BinaryIO, settings: Settings, where: str, least_width: int = 2
+) -> "Parquet | JsonLines | Delimited":
     """Tell a file's kind by what it holds, whatever its name."""
     magic = file.read(4)
     file.seek(0)
@@ -59,7 +61,7 @@ def reader_of(file: BinaryIO, settings: Settings, where: str) -> "Parquet | Json
     head = block[: 2**20].split("\n")[:_HEAD_LINES]
     if start.startswith("{") or 2 * sum(line.startswith('{"') for line in head) >= len(head):
         return JsonLines(text, block)
-    return Delimited(text, block, layout_of(head, settings, where), where)
+    return Delimited(text, block, layout_of(head, settings, where, least_width), where)
 
 
 class Parquet:

@@ -105,11 +105,18 @@ def _gathered(parts: Iterator[Part]) -> Iterator[Part]:
 
 @contextmanager
 def source(path: Path, settings: Settings) -> Iterator[Source]:
-    """Open a file, or for ``-`` standard input, and give its faults one message."""
+    """Open a file of events."""
+    with readable(path) as (file, name):
+        yield Source(file, name, settings)
+
+
+@contextmanager
+def readable(path: Path) -> Iterator[tuple[BinaryIO, str]]:
+    """Open and name a file, or for ``-`` standard input, and give its faults one message."""
     name = "standard input" if path == STDIN else str(path)
     try:
         with opened(path) as file:
-            yield Source(file, name, settings)
+            yield file, name
     except BrokenPipeError:
         raise
     except (OSError, UnicodeError, pa.ArrowException, pl.exceptions.PolarsError) as error:

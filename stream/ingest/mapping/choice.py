@@ -149,7 +149,8 @@ def _named(settings: Settings) -> Iterator[tuple[str, str]]:
     yield from (("where", test.field) for test in map(condition, settings.where))
 
 
-def _plain(name: str) -> str:
+def plain(name: str) -> str:
+    """A field's name with no capitals, spaces or punctuation."""
     return re.sub(r"[\W_]+", "", name.lower())
 
 
@@ -157,7 +158,7 @@ def _pairs(names: Collection[str]) -> list[tuple[str, str, bool]]:
     """Fields whose names go together as source and target, and whether they are of two sorts."""
     spelled: dict[str, list[str]] = {}
     for name in dict.fromkeys(names):
-        spelled.setdefault(_plain(name), []).append(name)
+        spelled.setdefault(plain(name), []).append(name)
     return [
         (src, dst, (source, target) in TWO_SORTS)
         for (source, target), suffix in product((*ENDS, *TWO_SORTS), END_SUFFIXES)
@@ -195,7 +196,7 @@ def _link(settings: Settings, known: Format | None, names: Collection[str], wher
 def _other_end(end: int, names: Collection[str], where: str) -> str:
     own, role = (("src", "source"), ("dst", "target"))[end]
     common = {pair[end] + suffix for pair, suffix in product((*ENDS, *TWO_SORTS), END_SUFFIXES)}
-    found = [own] if own in names else [name for name in names if _plain(name) in common]
+    found = [own] if own in names else [name for name in names if plain(name) in common]
     if len(found) != 1:
         raise InputError(
             f"cannot tell which field of {where} is the {role}. {listed(names)}. "
@@ -212,7 +213,7 @@ def _time(
     if known:
         return [known.time]
     for common in TIMES:
-        found = [name for name in names if _plain(name) in common]
+        found = [name for name in names if plain(name) in common]
         if len(found) > 1:
             raise InputError(
                 f"{where} has both {found[0]!r} and {found[1]!r}. Name the event's time with --time"

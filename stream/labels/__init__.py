@@ -1,0 +1,1 @@
+"""Labels on their way in: their records, their files, and when each takes effect."""

@@ -1,0 +1,126 @@
+"""Labels from a file, through ``score`` and ``train``."""
+
+import logging
+
+import numpy as np
+import polars as pl
+import pytest
+
+from stream.errors import InputError
+from stream.labels.file import read_labels
+from stream.labels.schedule import Schedule
+from stream.settings import Settings
+from tests.support import pupils
+from tests.support.streams import cut
+
+DAY = 86_400
+
+
+@pytest.fixture(autouse=True)
+def _here(monkeypatch, tmp_path, caplog):
+    pupils.enrol(monkeypatch)
+    monkeypatch.chdir(tmp_path)
+    caplog.set_level(logging.INFO, "stream")
+
+
+def saved(name, text):
+    with open(name, "w") as file:  # noqa: PTH123
+        file.write(text)
+    return name
+
+
+def events(name, numbers):
+    rows = "".join(f"e{n},u{n},shop,{n},{'xy'[n % 2]}\n" for n in numbers)
+    return saved(name, f"ref,user,store,time,tenant\n{rows}")
+
+
+def scores(command, file, *flags):
+    done = command("score", file, "-o", "out.csv", *PUPIL, *flags)
+    assert done.status == 0, done.error
+    return pl.read_csv("out.csv")["score"].to_list()
+
+
+PUPIL = "--detector", "pupil", "--id", "ref", "--edges", "user to store"
+LABELS = """event,node,type,odd,time,graph
+e3,,,undo,4.5,y
+e0,,,true,1,x
+e4,,,true,2,x
+,u1,user,no,2.5,y
+,u1,store,no,2.5,y
+,u1,,no,2.5,y
+e0,,,true,,x
+e0,,,true,5,x
+"""
+
+
+def test_a_label_affects_only_the_edges_that_are_later_than_it(command, caplog):
+    given = events("in.csv", range(6)), "--labels", saved("labels.csv", LABELS)
+    assert scores(command, *given) == [0, 0, 1, 1001, 1001, 1_001_001]
+    assert "line 7 of labels.csv: the node's type is missing" in caplog.text
+    assert "line 8 of labels.csv: time is missing" in caplog.text
+    told = "3 used; 2 of items that are unknown or no longer held; 1 too late .*; 2 rejected"
+    assert pl.Series([caplog.text]).str.contains(told).all()
+    hidden = "--pseudonym-key-file", saved("key", "a key that is long enough")
+    assert scores(command, *given, *hidden, "--graph", "tenant") == [0, 0, 1, 1000, 1, 1_001_000]
+
+
+def test_labels_fall_in_the_same_places_however_the_edges_are_cut():
+    rng = np.random.default_rng(0)
+    edges = pl.DataFrame({"time": np.sort(rng.integers(50, size=200)).astype(float)})
+    labels = pl.DataFrame({"time": np.sort(rng.integers(-5, 60, 40)).astype(float)})
+    for points in ([], range(200), rng.integers(200, size=9).tolist()):
+        taught, before = [], []
+        for run in Schedule(labels).among(cut(edges, points), lambda due: taught.extend(due) or 0):  # noqa: B023
+            before += [sum(map(len, taught))] * len(run)
+        assert before == [(labels["time"] < time).sum() for time in edges["time"]]
+
+
+def test_train_takes_untimed_labels_after_the_history_and_score_refuses_them(command):
+    events("old.csv", range(3)), events("new.csv", [3]), saved("bad.csv", "Ref\ne0\ne2\n")
+    given = "--labels", "bad.csv", "--labels-values", "odd=true"
+    assert command("train", "old.csv", "-o", "model", *PUPIL, *given).status == 0
+    assert scores(command, "new.csv", "--model", "model") == [2]
+    done = command("score", "old.csv", "-o", "out.csv", *PUPIL, *given)
+    assert "bad.csv has no times" in done.error
+    done = command("score", "old.csv", "-o", "out.csv", "--detector", "midas", *given)
+    assert "midas does not learn from labels" in done.error
+
+
+@pytest.mark.parametrize(
+    ("text", "given", "time"),
+    [
+        ("Chargebacks\n\nEvent;Odd;Time\r\n007;TRUE;2026-01-02 06:00\r\n", {}, 1.25),
+        ('{"event": "007", "odd": true, "time": 1767333600000}\n', {}, 1.25),
+        ("event,odd,time\n007,1,2026-01-02\n", {}, 2),  # at some time on that day
+        ("event,odd,time\n007,1,13/01/2026\n", {}, 13),
+        (
+            "pay,group,seen\n007,retail,02/01/2026 00:00\n",
+            {
+                "labels_fields": "event=pay,time=seen",
+                "labels_values": "odd=yes",
+                "labels_time_format": "%d/%m/%Y %H:%M",
+            },
+            1,
+        ),
+    ],
+)
+def test_a_file_is_read_as_people_save_it(text, given, time):
+    records, rejected = read_labels(Settings(labels=saved("in", text), **given), timed=True)
+    expected = ("007", None, True, 1_767_225_600 + time * DAY)
+    assert (records.select("event", "group", "odd", "time").rows(), rejected) == ([expected], 0)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("event,fraud,time\na,1,1\n", "--labels-fields odd=FIELD"),
+        ("thing,odd,time\na,1,1\n", "--labels-fields event=FIELD"),
+        ("event,odd,time\na,1,02/01/2026\n", "--labels-time-format '%d/%m/%Y'"),
+        ("event,odd,time\na,perhaps,1\n", "no row of in is a label. Line 2: odd is not true"),
+        ("event,node,odd,time\na,b,1,1\n", "more than one"),
+        ("offset,partition,odd,time\n1,0,1,1\n", "needs a topic"),
+    ],
+)
+def test_a_file_that_leaves_something_open_gets_a_message(text, message):
+    with pytest.raises(InputError, match=message):
+        read_labels(Settings(labels=saved("in", text)), timed=True)
