@@ -1,0 +1,40 @@
+"""HACUD (Hu et al., Cash-Out User Detection with a Hierarchical Attention Mechanism, 2019).
+
+For each meta-path, a node's features are fused with the mean of its neighbours'. One attention
+weighs the features within a path, and a second weighs the paths. Here the second sees each path
+alone, and not all joined, because a window may lack some.
+"""
+
+import torch
+from torch import Tensor, nn
+
+from detectors.contract import Options
+from detectors.parts.encoders.mlp import mlp
+from detectors.parts.encoders.relational import RelationMixer, linears
+from detectors.parts.objectives.labelled import Classifier
+from detectors.parts.relations.meta_paths import PATHS, meta_paths
+from detectors.windows.contract import Shape
+from detectors.windows.window import Window
+
+_WIDTH = 16
+
+
+class Hacud(Classifier):
+    """Feature attention, then path attention, then a small network."""
+
+    def __init__(self, shape: Shape, options: Options) -> None:
+        super().__init__(shape, options)
+        self.given = options.meta_paths
+        self.own = nn.Linear(shape.node_width, _WIDTH)
+        self.maps = linears(PATHS, shape.node_width, _WIDTH)
+        self.features = mlp(2 * _WIDTH, _WIDTH, _WIDTH)
+        self.mixer, self.head = RelationMixer(_WIDTH), mlp(_WIDTH, _WIDTH, 1)
+
+    def forward(self, window: Window) -> Tensor:
+        own, graphs, heard = self.own(window.x), meta_paths(window, self.given), []
+        for number, each in graphs.items():
+            fused = (own + self.maps[number](each.mean(window.x))).relu()
+            weights = self.features(torch.cat([own, fused], dim=1)).softmax(1)
+            heard.append(fused * weights * _WIDTH)
+        logits: Tensor = self.head(self.mixer(own.relu(), heard, graphs))[:, 0]
+        return logits
