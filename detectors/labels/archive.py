@@ -12,6 +12,7 @@ from detectors.state import State, Stateful, nested, part
 from detectors.windows.window import Window
 
 _MOST_WINDOWS = 1024
+_REPEATS = 3  # a window's relations cost a few steps to derive, so each draw serves several
 
 
 class Archive(Stateful):
@@ -55,7 +56,8 @@ class Archive(Stateful):
         weights = np.sqrt(self._counts())
         if not weights.any():
             return []
-        drawn = rng.choice(len(weights), count, p=weights / weights.sum()).tolist()
+        some = rng.choice(len(weights), -(-count // _REPEATS), p=weights / weights.sum())
+        drawn = np.resize(some, count).tolist()
         filled = {number: self._labelled(self._windows[number]) for number in set(drawn)}
         return [filled[number] for number in drawn]
 

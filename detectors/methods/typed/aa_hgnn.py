@@ -2,9 +2,8 @@
 
 Attention over the peers of each relation and then over relations feeds a logistic regression. A
 selector learns to tell the labelled nodes from the others, and the least convincing of those are
-the ones to ask about. That is the part ``query``, from 0 to 1. Here the selector sees vectors
-without their labels, which may all be of one class, and its verdict is weighed by the doubt in
-the node's score.
+the ones to ask about: the part ``query`` is its log odds that a node is unlike them all. Here it
+sees a node's features and vector, and not its label, because the labels may be all of one class.
 """
 
 import torch
@@ -30,26 +29,26 @@ class AaHgnn(Classifier):
         super().__init__(shape, options)
         self.types = linears(TYPES, shape.node_width, _WIDTH)
         self.peers, self.mixer = PeerAttention(RELATIONS, _WIDTH), RelationMixer(_WIDTH)
-        self.head, self.selector = nn.Linear(2 * _WIDTH, 1), mlp(2 * _WIDTH, _WIDTH, 1)
+        self.head = nn.Linear(2 * _WIDTH, 1)
+        self.selector = mlp(shape.node_width + 2 * _WIDTH, _WIDTH, 1)
 
     def loss(self, window: Window, rng: Rng) -> Tensor:
         (logits, z), unknown = self(window), window.y.isnan()
-        loss, z = labelled_loss(logits, window.y), z.detach()
+        loss = labelled_loss(logits, window.y)
         if unknown.any():
             loss = loss + adversarial_loss(self.selector, z[~unknown], z[unknown])
         return loss
 
     def score(self, window: Window, rng: Rng) -> Findings:
         logits, z = self(window)
-        doubt = 2 * (logits.sigmoid() * (-logits).sigmoid()).sqrt()
-        query = doubt * (-self.selector(z)[:, 0]).sigmoid()
+        query = -self.selector(z)[:, 0]
         return Findings(logits.double().numpy(), {"query": query.double().numpy()})
 
     def forward(self, window: Window) -> tuple[Tensor, Tensor]:
-        """Each node's log odds, and its vector."""
+        """Each node's log odds, and what the selector sees of it."""
         kinds, graphs = window.node_type, relations(window)
         h = window.x.new_zeros(window.num_nodes, _WIDTH)
         for kind in kinds.unique().tolist():
             h = self.types[kind](window.x).where(kinds[:, None] == kind, h)
         z = torch.cat([h, self.mixer(h, self.peers(h, graphs), graphs)], dim=1).relu()
-        return self.head(z)[:, 0], z
+        return self.head(z)[:, 0], torch.cat([window.x, z.detach()], dim=1)

@@ -2,7 +2,7 @@
 
 Attention within each view and then over the views. Beside the labels, a graph loss makes nodes
 that a short walk joins alike, so the unlabelled ones teach too. Here a view is a relation, the
-views are summed and not joined, and walks have two steps, which suits bipartite graphs as well.
+views are summed and not joined, and walks have four steps, so they end on the side they began.
 """
 
 import torch
@@ -19,7 +19,7 @@ from detectors.windows.contract import Shape
 from detectors.windows.method import Rng
 from detectors.windows.window import Window
 
-_WIDTH, _WALKS = 16, 2048
+_WIDTH, _WALKS, _STEPS = 16, 2048, 4
 
 
 class SemiGnn(Classifier):
@@ -49,7 +49,7 @@ class SemiGnn(Classifier):
     def graph_loss(self, z: Tensor, window: Window, rng: Rng) -> Tensor:
         """Tell the end of a node's walk from the end of another's."""
         end = start = torch.from_numpy(rng.integers(window.num_nodes, size=_WALKS))
-        for _ in range(2):
+        for _ in range(_STEPS):
             end = earlier_edges(window, end, window.num_edges, rng)[1]
         pairs = torch.stack([start, end])[:, (end >= 0) & (end != start)]
         strangers = torch.stack([pairs[0], pairs[1].roll(1)])
