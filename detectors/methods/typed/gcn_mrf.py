@@ -26,21 +26,24 @@ class GcnMrf(Classifier):
 
     def __init__(self, shape: Shape, options: Options) -> None:
         super().__init__(shape, options)
-        self.layers = nn.ModuleList([linears(4, shape.node_width, _WIDTH), linears(4, _WIDTH, 1)])
+        self.first, self.second = linears(4, shape.node_width, _WIDTH), linears(4, _WIDTH, 1)
         # For each relation, what odd peers add to the log odds and normal ones take away.
         self.sway = nn.Parameter(torch.ones(3, 2))
 
     def forward(self, window: Window) -> Tensor:
-        graphs, h = window.derived(_directions), window.x
-        for number, (own, *maps) in enumerate(self.layers):  # type: ignore[misc]
-            h = h.relu() if number else h
-            h = sum((each.mean(to(h)) for each, to in zip(graphs, maps, strict=True)), own(h))
-        logits = h
+        graphs = window.derived(_directions)
+        logits = h = _layer(self.second, _layer(self.first, window.x, graphs).relu(), graphs)
         for _ in range(self.rounds):
             beliefs = torch.cat([logits.sigmoid(), -(-logits).sigmoid()], dim=1)
             swayed = zip(graphs, self.sway, strict=True)
             logits = sum((each.mean(beliefs) @ sway[:, None] for each, sway in swayed), h)
         return logits[:, 0]
+
+
+def _layer(maps: nn.ModuleList, h: Tensor, graphs: list[Relation]) -> Tensor:
+    own, *others = (each(h) for each in maps)
+    found: Tensor = sum(map(Relation.mean, graphs, others), own)
+    return found
 
 
 def _directions(window: Window) -> list[Relation]:

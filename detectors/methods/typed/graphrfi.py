@@ -33,7 +33,8 @@ class GraphRfi(Classifier):
     def loss(self, window: Window, rng: Rng) -> Tensor:
         logits, errors = self(window)
         trust = (-logits.detach()).sigmoid()[window.derived(_ratings)[0]].prod(0)
-        return labelled_loss(logits, window.y) + (trust * errors).sum() / (trust.sum() + 1e-6)
+        error: Tensor = (trust * errors).sum() / (trust.sum() + 1e-6)
+        return labelled_loss(logits, window.y) + error
 
     def score(self, window: Window, rng: Rng) -> Findings:
         (logits, errors), ends = self(window), window.derived(_ratings)[0]

@@ -27,14 +27,14 @@ class Hmgnn(Classifier):
     def __init__(self, shape: Shape, options: Options) -> None:
         super().__init__(shape, options)
         self.inputs = linears(1 + _LAYERS, shape.node_width, _WIDTH)
-        self.maps = nn.ModuleList(linears(RELATIONS, _WIDTH, _WIDTH) for _ in range(_LAYERS))
+        self.maps = linears(_LAYERS * RELATIONS, _WIDTH, _WIDTH)
         self.hyper = linears(_LAYERS, 2 * _WIDTH, _WIDTH)
         self.mixer, self.head = RelationMixer(_WIDTH), nn.Linear(_WIDTH, 1)
 
     def forward(self, window: Window) -> Tensor:
         graphs, (h, *again) = relations(window), (each(window.x) for each in self.inputs)
-        for own, maps, hyper in zip(again, self.maps, self.hyper, strict=True):  # type: ignore[misc]
-            heard = [maps[number](each.mean(h)) for number, each in graphs.items()]
+        for layer, (own, hyper) in enumerate(zip(again, self.hyper, strict=True)):
+            heard = [self.maps[n * _LAYERS + layer](each.mean(h)) for n, each in graphs.items()]
             h = (own + self.mixer(self.from_hypernodes(window, h, hyper), heard, graphs)).relu()
         logits: Tensor = self.head(h)[:, 0]
         return logits

@@ -24,12 +24,12 @@ Path = tuple[int, ...]
 OUT, IN, ANY = range(TYPES, TYPES + 3)
 """Steps along an edge that was sent, along one that was received, and along any."""
 
-_Graphs = dict[int, tuple[Path, ...]]
+_Graph = tuple[Path, ...]
 _MOST_PEERS, _MOST_INSTANCES = 8, 16
 _TO, _FROM, _SAME_TARGET, _SAME_SOURCE = (ANY, OUT), (ANY, IN), (ANY, OUT, IN), (ANY, IN, OUT)
-_UNTYPED = [(_TO,), (_FROM,), (_SAME_TARGET,), (_SAME_SOURCE,)]
+_UNTYPED: list[_Graph] = [(_TO,), (_FROM,), (_SAME_TARGET,), (_SAME_SOURCE,)]
 _UNTYPED += [(_TO, _FROM), (_SAME_TARGET, _SAME_SOURCE)]
-_TYPED = [(path,) for kind in range(TYPES) for path in ((ANY, kind), (ANY, kind, ANY))]
+_TYPED: list[_Graph] = [(p,) for kind in range(TYPES) for p in ((ANY, kind), (ANY, kind, ANY))]
 _TYPED += [((ANY, one, ANY), (ANY, other, ANY)) for one, other in combinations(range(4), 2)]
 
 PATHS = len(_UNTYPED) + len(_TYPED)
@@ -73,7 +73,7 @@ def metagraphs(window: Window, given: tuple[str, ...]) -> Relations:
     return {number: each for number, each in found.items() if len(each.node)}
 
 
-def _chosen(window: Window, given: tuple[str, ...], joined: bool) -> _Graphs:
+def _chosen(window: Window, given: tuple[str, ...], joined: bool) -> dict[int, _Graph]:
     if given and window.type_keys.any():
         return _named(window, given, joined)
     typed = bool(window.node_type.any())
@@ -86,7 +86,7 @@ def _chosen(window: Window, given: tuple[str, ...], joined: bool) -> _Graphs:
     }
 
 
-def _named(window: Window, given: tuple[str, ...], joined: bool) -> _Graphs:
+def _named(window: Window, given: tuple[str, ...], joined: bool) -> dict[int, _Graph]:
     graphs = parsed(given)
     graphs = graphs if joined else tuple(dict.fromkeys((p,) for each in graphs for p in each))
     numbers = {key: number for number, key in enumerate(window.type_keys.tolist())}
@@ -137,7 +137,7 @@ def _reached(window: Window, path: Path) -> Relation:
     return Relation.of(nodes[:, 0], nodes[:, -1], window.num_nodes)
 
 
-def _reached_by_all(window: Window, graph: tuple[Path, ...]) -> Relation:
+def _reached_by_all(window: Window, graph: _Graph) -> Relation:
     if len(graph) == 1:
         return window.derived(_reached, graph[0])
     ends = torch.cat([instances(window, path)[0][:, [0, -1]] for path in graph])
