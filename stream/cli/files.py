@@ -10,19 +10,19 @@ from stream.cli.flags import DETECTOR, GRAPH, GRAPHS, KAFKA, NODES, command
 from stream.errors import SettingsError
 from stream.settings import Settings
 from stream.settings.events import FileSettings
-from stream.settings.labels import LabelSettings
+from stream.settings.labels import READING
 
 if TYPE_CHECKING:
     from stream.runtime.reading import Files
 
 _FILE = tuple(FileSettings.model_fields)
-_BESIDE = ("nodes", *NODES, *LabelSettings.model_fields)
+_BESIDE = ("nodes", *NODES, "labels", *READING)
 
 
 def register(menu: Any) -> None:
     """Add these commands."""
     scoring = command(menu, score, *GRAPHS, *_FILE, *DETECTOR, *_BESIDE, "model", "mute")
-    grading = command(menu, evaluate, "label", "order", *GRAPH, *_FILE, *DETECTOR, *_BESIDE)
+    grading = command(menu, evaluate, "label", "by", "order", *GRAPH, *_FILE, *DETECTOR, *_BESIDE)
     training = command(menu, train, *GRAPH, *_FILE, *DETECTOR, *_BESIDE, "model", "device")
     sending = command(
         menu,
@@ -57,7 +57,6 @@ def register(menu: Any) -> None:
         "--findings", type=Path, metavar="FILE", help="Write what window methods find, as OUT is"
     )
     grading.add_argument("--report", type=Path, metavar="FILE", help="Write an HTML report")
-    grading.add_argument("--by", metavar="FIELD", help="Compare flag rates between its values")
     sending.add_argument("--topic", dest="input", default=SUPPRESS, help="The same as --input")
     naming = command(menu, pseudonym, "pseudonym_key")
     naming.add_argument("ids", nargs="+", metavar="ID", help="A node's or an event's own id")
@@ -76,7 +75,7 @@ def evaluate(settings: Settings, arguments: Namespace) -> None:
     _one_graph(settings)
     from stream.evaluate.compare import compare
 
-    print(compare(settings, _files(arguments), arguments.report, arguments.by))
+    print(compare(settings, _files(arguments), arguments.report))
 
 
 def train(settings: Settings, arguments: Namespace) -> None:

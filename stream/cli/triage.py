@@ -10,7 +10,7 @@ from stream.cli.flags import KAFKA, command
 from stream.cli.signals import stop_on_signal
 from stream.settings import Settings
 from stream.settings.console import ForwardingSettings
-from stream.settings.labels import LabelSettings
+from stream.settings.labels import READING
 
 
 def register(menu: Any) -> None:
@@ -25,12 +25,14 @@ def register(menu: Any) -> None:
         help="benign mutes its repeats, confirmed says that it is real, and undo takes either back",
     )
     judging.add_argument("--note", default="", metavar="TEXT", help="Why")
-    judging.add_argument("--by", metavar="NAME", help="Who says so, if not the user logged in")
+    judging.add_argument(
+        "--by", dest="who", metavar="NAME", help="Who says so, if not the user logged in"
+    )
     judging.add_argument("--yes", action="store_true", help="Mute without asking")
     judging.add_argument(
         "--normal", action="store_true", help="With benign: its edges were ordinary, so learn that"
     )
-    reading = *[*LabelSettings.model_fields][1:], "encoding", "id", "graph", "pseudonym_key"
+    reading = *READING, "encoding", "id", "graph", "pseudonym_key"
     command(menu, teach, *reading, *KAFKA).add_argument(
         "labels", metavar="FILE", help="Labels, as CSV, JSON Lines or Parquet; - for standard input"
     )
@@ -61,10 +63,9 @@ def feedback(settings: Settings, arguments: Namespace) -> None:
     from stream.runtime.review import give
     from stream.runtime.setup import open_client
 
-    names = "incident", "verdict", "by", "note", "normal"
-    said = {name: getattr(arguments, name) for name in names}
+    said = {name: getattr(arguments, name) for name in ("incident", "verdict", "note", "normal")}
     with open_client(settings) as client:
-        give(client, settings, said, confirmed=arguments.yes)
+        give(client, settings, said | {"by": arguments.who}, confirmed=arguments.yes)
 
 
 def teach(settings: Settings, _: Namespace) -> None:

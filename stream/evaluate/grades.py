@@ -5,10 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from detectors.alerts.alert import Alert, duration
+from detectors.alerts.alert import duration
 from detectors.compiled import Doubles, Flags
+from detectors.pipeline import Results
+from stream.ingest.edges import KEEP
 
 HEADINGS = ("Detector", "AUC", "AP", "Flagged", "Alerted", "Delay", "False alerts", "A day")
+
+_TAG = "#number"
+NUMBER = KEEP + _TAG
+"""The column with each edge's place, which alerts quote."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,11 +53,19 @@ class Curve:
 
 @dataclass(frozen=True, slots=True)
 class Grade:
-    """A contender's ranking and, if it is a detector, the cells that say how it alerted."""
+    """A contender's ranking and, if it is a detector, how it alerted.
+
+    Attributes
+    ----------
+    false_alerts
+        For each, the places of the edges that it quotes.
+    """
 
     name: str
     curve: Curve
     alerting: tuple[str, ...] = ("",) * 5
+    flagged: Flags | None = None
+    false_alerts: tuple[set[int], ...] = ()
 
     @property
     def cells(self) -> tuple[str, ...]:
@@ -60,36 +74,35 @@ class Grade:
         return self.name, *ranking, *self.alerting
 
 
-def grade(name: str, edges: pl.DataFrame, results: pl.DataFrame, alerts: list[Alert]) -> Grade:
+def grade(name: str, edges: pl.DataFrame, results: Results) -> Grade:
     """Grade a detector. An alert is true if it quotes an edge of an incident."""
     incident, time = edges["incident"], pl.col("time")
     delays = (
-        edges.with_columns(results["flagged"])
+        edges.with_columns(flagged=results.flagged)
         .drop_nulls("incident")
         .group_by("incident")
         .agg(delay=time.filter("flagged").min() - time.min())["delay"]
     )
     quoted: dict[str, set[int]] = {}
-    for alert in alerts:
-        found = incident.gather([sample["id"] for sample in alert.samples]).drop_nulls()
-        quoted.setdefault(alert.id, set()).update(found)
-    false = sum(not found for found in quoted.values())
+    for alert in results.alerts:
+        quoted.setdefault(alert.id, set()).update(sample[_TAG] for sample in alert.samples)
+    found = [{*incident.gather(list(each)).drop_nulls()} for each in quoted.values()]
+    false = tuple(each for each, hits in zip(quoted.values(), found, strict=True) if not hits)
     days = np.ptp(edges["time"].to_numpy()) / 86_400
     cells = (
         f"{delays.count()}/{len(delays)}",
-        f"{len(set().union(*quoted.values()))}/{len(delays)}",
+        f"{len(set().union(*found))}/{len(delays)}",
         duration(np.median(delays.drop_nulls().to_numpy())) if delays.count() else "",
-        str(false),
-        f"{false / days:.2f}" if days else "",
+        str(len(false)),
+        f"{len(false) / days:.2f}" if days else "",
     )
-    return Grade(
-        name, Curve.of(results["score"].to_numpy(), incident.is_not_null().to_numpy()), cells
-    )
+    curve = Curve.of(results.score, incident.is_not_null().to_numpy())
+    return Grade(name, curve, cells, results.flagged, false)
 
 
 def baselines(edges: pl.DataFrame) -> list[Grade]:
     """Three rules that need no model. Each uses only earlier edges."""
-    place = pl.col("id")
+    place = pl.col(NUMBER)
     idle = sum(
         (place.diff().over(end).fill_null(place + 1).log() for end in ("src", "dst")), pl.lit(0)
     )

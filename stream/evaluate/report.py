@@ -1,11 +1,13 @@
-"""Grades as a table for the terminal, and as one HTML file with plots."""
+"""Grades as tables for the terminal, and as one HTML file with plots."""
 
 from html import escape
+from textwrap import fill
+from typing import NamedTuple
 
 import numpy as np
 
 from detectors.compiled import Doubles
-from stream.evaluate.grades import HEADINGS, Grade
+from stream.evaluate.grades import Curve
 
 KEY = (
     "Flagged: incidents with a flagged edge. Alerted: incidents that an alert quotes. Delay: the "
@@ -34,21 +36,26 @@ polyline { fill: none; stroke-width: 1.6 }
 """
 
 
-def as_text(grades: list[Grade]) -> str:
-    """A table of aligned columns."""
-    rows = [HEADINGS, *(grade.cells for grade in grades)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+class Table(NamedTuple):
+    """Rows of cells, with the headings first, between any title and key."""
+
+    title: str
+    rows: list[tuple[str, ...]]
+    key: str
 
 
-def as_html(grades: list[Grade], title: str, note: str) -> str:
-    """A page that needs no other file."""
-    rows = "".join(
-        f'<tr><td><span style="color:{_colour(n)}">■</span> '
-        + "<td>".join(map(escape, grade.cells))
-        for n, grade in enumerate(grades)
-    )
-    curves = [grade.curve for grade in grades]
+def as_text(tables: list[Table], note: str) -> str:
+    """Tables of aligned columns."""
+    parts = [fill(note, 100)]
+    for title, rows, key in tables:
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+        parts += title, "\n".join(lines), fill(key, 100)
+    return "\n\n".join(filter(None, parts))
+
+
+def as_html(tables: list[Table], curves: list[Curve], title: str, note: str) -> str:
+    """A page that needs no other file. The curves are those of the first table's rows."""
     plots = _plot("Recall", "Precision", [(c.recall, c.precision) for c in curves]) + _plot(
         "False positive rate",
         "Recall",
@@ -57,8 +64,21 @@ def as_html(grades: list[Grade], title: str, note: str) -> str:
     return (
         f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{escape(title)}</title>'
         f"<style>{_STYLE}</style><h1>{escape(title)}</h1><p>{escape(note)}</p>"
-        f"<table><tr><th>{'<th>'.join(HEADINGS)}{rows}</table><p>{escape(KEY)}</p>{plots}</html>\n"
+        f"{_table(tables[0], coloured=True)}{plots}{''.join(map(_table, tables[1:]))}</html>\n"
     )
+
+
+def _table(table: Table, *, coloured: bool = False) -> str:
+    headings, *rows = table.rows
+    body = "".join(
+        "<tr><td>"
+        + f'<span style="color:{_colour(number)}">■</span> ' * coloured
+        + "<td>".join(map(escape, row))
+        for number, row in enumerate(rows)
+    )
+    title = f"<h2>{escape(table.title)}</h2>" if table.title else ""
+    head = "<th>".join(map(escape, headings))
+    return f"{title}<table><tr><th>{head}{body}</table><p>{escape(table.key)}</p>"
 
 
 def _colour(number: int) -> str:

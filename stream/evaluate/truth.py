@@ -1,28 +1,31 @@
-"""What counts as an incident in a history: its own labels, or incidents planted in it.
+"""What counts as an incident in a history: a field, a file of labels, or planted incidents.
 
-Either way the edges get ``incident``, which is null for an ordinary edge, and ``id``, their place.
+In each case the edges get ``incident``, which is null for an ordinary edge.
 """
 
 import numpy as np
 import polars as pl
 
+from detectors.labels.labels import label_keys
 from detectors.learning.planting import KINDS, ORDINARY, plant
+from detectors.windows.log import group_keys
 from stream.errors import InputError
-from stream.ingest.edges import KEEP
+from stream.evaluate.grades import NUMBER
+from stream.ingest.edges import KEEP, batch
 from stream.ingest.mapping.events import passes
+from stream.labels.records import MARKS
 from stream.settings.events import Condition
 
-_MARKS = {"0": False, "0.0": False, "false": False, "": False, "1": True, "1.0": True, "true": True}
 _QUIET_EDGES = 1000
 _CLEAN_SHARE, _STRETCH, _EDGES_PER_INCIDENT = 0.3, 4000, 2500
 _FEWEST_EDGES = 5000
 
 
 def labelled(edges: pl.DataFrame, label: Condition) -> pl.DataFrame:
-    """An incident is a source's labelled edges, until 1,000 edges pass without one."""
+    """An edge is odd if a field of its own says so."""
     values = edges[KEEP + label.field]
     text = values.cast(pl.String).fill_null("").str.strip_chars().str.to_lowercase()
-    odd = text.replace_strict(_MARKS, default=None, return_dtype=pl.Boolean)
+    odd = text.replace_strict(MARKS | {"": False}, default=None, return_dtype=pl.Boolean)
     if label.operator:
         odd = passes(values, label)
     elif odd.has_nulls():
@@ -35,10 +38,29 @@ def labelled(edges: pl.DataFrame, label: Condition) -> pl.DataFrame:
         raise InputError(
             f"the label {str(label)!r} is the same for every edge, so nothing can be graded"
         )
-    edges = edges.with_columns(id=pl.int_range(pl.len()))
-    starts = pl.when(pl.col("id").diff().fill_null(_QUIET_EDGES) >= _QUIET_EDGES).then("id")
-    incidents = edges.filter(odd).select("id", incident=starts.forward_fill().over("src"))
-    return edges.join(incidents, on="id", how="left", maintain_order="left")
+    return _grouped(edges, odd)
+
+
+def from_labels(edges: pl.DataFrame, labels: pl.DataFrame, file: str) -> pl.DataFrame:
+    """An edge is odd if the last label of its event, its group or either end says so."""
+    odd_keys = labels.unique("key", keep="last").filter("odd")["key"].to_numpy()
+    own = batch(edges, directed=True)
+    items = [("edges", own.event_keys()), *(("nodes", end) for end in own.ends.T)]
+    items += [("groups", group_keys(edges["group"]))] if "group" in edges.columns else []
+    odd = np.any([np.isin(label_keys(*each), odd_keys) for each in items], axis=0)
+    if odd.all() or not odd.any():
+        raise InputError(
+            f"{file} calls {'every' if odd.any() else 'no'} edge odd, so nothing can be graded. "
+            "Check that it has the events' own ids (--id) and types"
+        )
+    return _grouped(edges, pl.Series(odd))
+
+
+def _grouped(edges: pl.DataFrame, odd: pl.Series) -> pl.DataFrame:
+    """An incident is a source's odd edges, until 1,000 edges pass without one."""
+    starts = pl.when(pl.col(NUMBER).diff().fill_null(_QUIET_EDGES) >= _QUIET_EDGES).then(NUMBER)
+    incidents = edges.filter(odd).select(NUMBER, incident=starts.forward_fill().over("src"))
+    return edges.join(incidents, on=NUMBER, how="left", maintain_order="left")
 
 
 def planted(edges: pl.DataFrame, seed: int) -> pl.DataFrame:
@@ -70,9 +92,10 @@ def planted(edges: pl.DataFrame, seed: int) -> pl.DataFrame:
         )
 
     return edges[rows].with_columns(
+        pl.int_range(pl.len()).alias(NUMBER),
+        id=pl.int_range(pl.len()),  # so that no planted edge shares a real event's
         src=named(merged[:, 0]),
         dst=named(merged[:, 1]),
-        id=pl.int_range(pl.len()),
         incident=pl.Series(numbers).replace(ORDINARY, None),
         kind=pl.Series(kinds).replace_strict(dict(enumerate(KINDS)), default=None),
     )

@@ -40,10 +40,15 @@ class Schedule:
         self.outcomes = Counter(rejected=rejected, late=len(labels))
 
     @classmethod
+    def none(cls) -> Self:
+        """One with no labels."""
+        return cls(pl.DataFrame(schema={"time": pl.Float64}))
+
+    @classmethod
     def of(cls, settings: Settings, *, timed: bool = True) -> Self:
         """That of ``--labels``, or else an empty one."""
         if not settings.labels:
-            return cls(pl.DataFrame(schema={"time": pl.Float64}))
+            return cls.none()
         if why := why_unlearned(settings):
             raise SettingsError(f"--labels is of no use here, since {why}")
         records, rejected = read_labels(settings, timed=timed)

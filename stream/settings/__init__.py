@@ -65,7 +65,7 @@ class Settings(
             if self.topics and topic not in self.topics:
                 raise ValueError(f"--step-over names {topic}, which is not an input")
         if self.nodes or self.nodes_topic:
-            if not (self.node_attrs or self.node_vector):
+            if not (self.node_attrs or self.node_vector or self.by):
                 raise ValueError("name what node records hold, with --node-attrs or --node-vector")
             if self.is_typed and not (self.node_type or typed_field(self.node_id)[1]):
                 example = "src" if self.bipartite else "user"

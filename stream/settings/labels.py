@@ -29,7 +29,7 @@ _Assignments = Listed[Annotated[str, readable_by(assignment)]]
 
 
 class LabelSettings(Group):
-    """A file of labels, and where it departs from their plain format."""
+    """A file of labels, and where it departs from their plain format; and what to grade by."""
 
     labels: str | None = Field(default=None, description="A file of labels to learn from")
     labels_fields: _Assignments = Field(
@@ -41,3 +41,10 @@ class LabelSettings(Group):
     labels_time_format: TimeFormat | None = Field(
         default=None, description="How its times are written, as for --time-format"
     )
+    by: str | None = Field(
+        default=None, description="A field of events or node records to compare flag rates by"
+    )
+
+
+READING = ("labels_fields", "labels_values", "labels_time_format")
+"""The settings that say how the file is written."""

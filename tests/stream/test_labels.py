@@ -1,10 +1,12 @@
 """Labels from a file, through ``score`` and ``train``."""
 
 import logging
+import re
 
 import numpy as np
 import polars as pl
 import pytest
+from sklearn.metrics import roc_auc_score
 
 from stream.errors import InputError
 from stream.labels.file import read_labels
@@ -59,7 +61,7 @@ def test_a_label_affects_only_the_edges_that_are_later_than_it(command, caplog):
     assert "line 7 of labels.csv: the node's type is missing" in caplog.text
     assert "line 8 of labels.csv: time is missing" in caplog.text
     told = "3 used; 2 of items that are unknown or no longer held; 1 too late .*; 2 rejected"
-    assert pl.Series([caplog.text]).str.contains(told).all()
+    assert re.search(told, caplog.text)
     hidden = "--pseudonym-key-file", saved("key", "a key that is long enough")
     assert scores(command, *given, *hidden, "--graph", "tenant") == [0, 0, 1, 1000, 1, 1_001_000]
 
@@ -124,3 +126,31 @@ def test_a_file_is_read_as_people_save_it(text, given, time):
 def test_a_file_that_leaves_something_open_gets_a_message(text, message):
     with pytest.raises(InputError, match=message):
         read_labels(Settings(labels=saved("in", text)), timed=True)
+
+
+def test_evaluate_grades_each_named_detector_against_the_last_labels(command):
+    labels = "event,odd,time\ne1,1,1\ne1,undo,9\ne4,1,9\ne5,1,9\n"
+    given = events("in.csv", range(6)), *PUPIL, "--labels", saved("labels.csv", labels)
+    out = command("evaluate", *given, "--detector", "midas,pupil").out
+    assert "6 edges in time order, 2 of them odd, by the labels in labels.csv" in out
+    rows = dict(re.split("  +", line)[:2] for line in out.split("\n\n")[1].splitlines()[1:4])
+    assert list(rows) == ["midas", "pupil", "pupil with labels"]
+    assert (rows["pupil"], rows["pupil with labels"]) == ("0.500", "0.750")
+
+
+def test_a_supervised_method_is_trained_and_served_or_learns_live(command):
+    rng, count = np.random.default_rng(0), 4000
+    user = rng.integers(200, size=count)
+    device = np.where(user % 10 == 0, 1000 + rng.integers(3, size=count), user)
+    edges = pl.DataFrame({"user": user, "device": device, "time": np.arange(count) * 3600})
+    edges.write_csv("all.csv"), edges[:2500].write_csv("old.csv"), edges[2500:].write_csv("new.csv")
+    known = np.arange(100)  # the others are never labelled
+    labels = {"node": known, "type": "user", "odd": known % 10 == 0, "time": 90 * DAY}
+    pl.DataFrame(labels).write_csv("labels.csv")
+    flags = "--detector", "gem", "--edges", "user to device", "--snapshot-events", 500
+    assert "gem needs labels" in command("train", "old.csv", "-o", "model", *flags).error
+    assert command("train", "old.csv", "-o", "model", *flags, "--labels", "labels.csv").status == 0
+    for given in (["new.csv", "--model", "model"], ["all.csv", "--labels", "labels.csv"]):
+        command("score", *given, *flags, "-o", "out.csv", "--findings", "found.csv")
+        found = pl.read_csv("found.csv").filter(pl.col("id").is_between(100, 199))
+        assert roc_auc_score(found["id"] % 10 == 0, found["score"]) > 0.9

@@ -101,6 +101,7 @@ def require(settings: Settings, paths: Collection[str], where: str) -> None:
                 names = envelope.within(paths)
                 is_label = settings.label and name == condition(settings.label).field
                 option = _OF_NODES.get(option, option) if settings.is_of_nodes else option
+                option = "by" if option == "keep" and name == settings.by else option
                 raise InputError(
                     f"{where} has no field {part!r}{suggestion(part, names) or '.'} "
                     f"{listed(names)}. Name the right one with "
