@@ -1,3 +1,4 @@
+import gc
 import os
 import tempfile
 from contextlib import ExitStack, suppress
@@ -22,6 +23,7 @@ def state_home(tmp_path_factory):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "long: takes most of a minute, so a worker begins with it")
+    config.add_cleanup(gc.unfreeze)  # or triton lists what our commands froze as leaks
     # Parallel workers share one broker. If it cannot start, each test that needs one says why.
     if config.getoption("numprocesses", None) and not os.environ.get("TEST_KAFKA_BOOTSTRAP"):
         config.add_cleanup((stack := ExitStack()).close)
