@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from detectors.errors import InvalidOptionError
 
 LEAST_MEMORY_BYTES = 100_000
+MOST_SHARDS = 64
 
 _SIDE_TABLES, _LARGEST_SIDE_BYTES = 8, 24_000_000
 

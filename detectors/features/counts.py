@@ -25,7 +25,7 @@ NODE_COUNTS = 8 * LANES
 NODE_WIDTH = NODE_COUNTS + LANES  # and its ages and habits
 PAIR = 2 * NODE_WIDTH  # the pair's counts, and then those of its reverse
 LIKENESS = PAIR + 2 * LANES  # nine cosines, and then the pair's ages and the edge's own timing
-UNMET = LIKENESS + LANES + 5
+UNMET, _NEW = LIKENESS + LANES + 5, LIKENESS + LANES + 6
 CLIMATE = LIKENESS + 2 * LANES
 WIDTH = CLIMATE + LANES
 
@@ -132,38 +132,35 @@ def _count_at_node(node: Any, end: int, new: bool, strange: float, mutual: bool)
 
 
 @inlined
-def observe(
-    ends: tuple[Any, Any],
-    pair: Any,
-    shape: tuple[int, bool],
-    stamp: Any,
-    climate: tuple[Floats, Doubles],
-    features: Floats,
-) -> None:
-    """Fill an edge's first ``WIDTH`` features, and then count it.
+def observe_pair(pair: Any, shape: tuple[int, bool], stamp: Any, features: Floats) -> bool:
+    """Fill the features of an edge's pair, and then count it. Says whether it has been answered.
 
     ``shape`` has which of its pair's two directions it takes, and whether it is a self-loop.
     """
-    way, is_loop, (usual, tally) = shape[0] * LANES, shape[1], climate
-    for end in range(2):
-        _read_node(ends[end], stamp, features, end * NODE_WIDTH)
+    way, is_loop = shape[0] * LANES, shape[1]
     fading = _fading(_OF_PAIRS, stamp.beat - pair.beat, stamp.pulse - pair.pulse)
     for side in range(0, 2 * LANES, LANES):
         faded = multiply_add(load(pair.counts, way ^ side), fading, _FLOOR)
         store(pair.counts, way ^ side, faded)
         store(features, PAIR + side, squash(faded))
     met, new = pair.born > 0, pair.counts[way + 3] < FAINTEST
-    mutual = pair.counts[(way ^ LANES) + 3] >= FAINTEST
+    mutual: bool = pair.counts[(way ^ LANES) + 3] >= FAINTEST
     age, idle = min(stamp.beat - pair.born, _EVER) / 256, min(stamp.beat - pair.beat, _EVER) / 32
     timing = 0, age * met, idle * met, stamp.pause, 1 / stamp.step - 1, not met, new, is_loop
     store(features, LIKENESS + LANES, squash(pack(timing)))
-    store(features, CLIMATE, load(usual, 0))
-    for hops in range(HOPS * HOPS):
-        features[LIKENESS + hops] = cosine(ends[0], ends[1], hops)
-
     _mark(pair, stamp)
     _add(pair.counts, way, pack((1, 1, 1, 1, 1 / (1 + pair.counts[way + 7]) ** 2, 1, 1, 1)))
-    strange = _strangeness(features)
+    return mutual
+
+
+@inlined
+def observe_ends(ends: tuple[Any, Any], mutual: bool, stamp: Any, features: Floats) -> None:
+    """After the pair's features, fill those of the ends and their likeness, and count the edge."""
+    for end in range(2):
+        _read_node(ends[end], stamp, features, end * NODE_WIDTH)
+    for hops in range(HOPS * HOPS):
+        features[LIKENESS + hops] = cosine(ends[0], ends[1], hops)
+    new, strange = features[_NEW] > 0, _strangeness(features)
     for end in range(2):
         node = ends[end]
         _count_at_node(node, end, new, strange, mutual)
@@ -172,7 +169,6 @@ def observe(
             other = (1 - end) * NODE_WIDTH + NEW_SENT + (1 - end) * LANES + LANES - 1
             share = max(1 / node.counts[NEW_SENT + end * LANES + LANES - 1], 0.05)
             node.company[end] += share * (features[other] - node.company[end])
-    add_to_tally(features, stamp, mutual, tally)
 
 
 @inlined
@@ -184,10 +180,14 @@ def _strangeness(features: Floats) -> float:
 
 
 @inlined
-def add_to_tally(features: Floats, stamp: Any, mutual: bool, tally: Doubles) -> None:
-    """Add an edge to the sums behind the climate."""
+def observe_climate(
+    climate: tuple[Floats, Doubles], mutual: bool, stamp: Any, features: Floats
+) -> None:
+    """Last, fill in the climate, and add the edge to the sums behind it."""
+    usual, tally = climate
+    store(features, CLIMATE, load(usual, 0))
     tally[0] += stamp.step
-    tally[1] += stamp.step * (features[UNMET + 1] > 0)
+    tally[1] += stamp.step * (features[_NEW] > 0)
     tally[2] += stamp.step * mutual
     tally[3] += stamp.step * (features[NODE_COUNTS + 5] + features[PAIR - LANES + 5] > 0)
     tally[4] += stamp.step * _strangeness(features)

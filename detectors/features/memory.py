@@ -2,11 +2,22 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from detectors.compiled import AHEAD, Doubles, Flags, Floats, Ints, Keys, Records, kernel, mix
+from detectors.compiled import (
+    AHEAD,
+    Doubles,
+    Flags,
+    Floats,
+    Ints,
+    Keys,
+    Records,
+    inlined,
+    kernel,
+    mix,
+)
 from detectors.features import counts, pictures, surges
 from detectors.features.pace import Pace
 from detectors.graph.rows import Rows
@@ -80,15 +91,16 @@ class GraphMemory(Stateful):
 
     def observe(self, ends: Keys, elapsed_us: Ints) -> Seen:
         """Take in edges, as ``(edges, 2)`` keys. Give what was known just before each."""
-        return self.read(ends, self._pace.stamp(ends, elapsed_us), self.pairs)
-
-    def read(self, ends: Keys, stamps: Records, pairs: Table) -> Seen:
-        """The same for stamped edges. A node's half is right if all of its edges come here."""
-        slots, pair_slots = self.nodes.slots(ends), pairs.slots(_pair_keys(ends))
-        tables, edges = (self.nodes.rows, pairs.rows), (ends, slots, pair_slots, stamps)
+        slots, pair_slots = self.meet(ends), self.pairs.slots(pair_keys(ends))
+        stamps, tables = self._pace.stamp(ends, elapsed_us), (self.nodes.rows, self.pairs.rows)
+        edges = ends, slots, pair_slots, stamps
         features, surged = _observe(tables, (self._climate, self._tally), edges)
-        self._open.append(slots=slots)
         return Seen(features, surged, slots, stamps)
+
+    def meet(self, ends: Keys) -> Ints:
+        """Add edges to the open snapshot, and give their ends' slots."""
+        self._open.append(slots=(slots := self.nodes.slots(ends)))
+        return slots
 
     def close(self, advance: Advance) -> None:
         """Close the snapshot: move the pictures and the states of the nodes that it touched."""
@@ -116,7 +128,7 @@ class GraphMemory(Stateful):
 
     def weather(self, seen: Seen, tally: Doubles) -> None:
         """Put the climate in features that were joined from halves, and add them to a tally."""
-        _weather(seen.features, seen.stamps, self._climate, tally)
+        _weather(seen.features, seen.stamps, (self._climate, tally))
 
     def close_climate(self, beat: float, tally: Doubles | float = 0) -> None:
         """Bring the climate up to a beat, with any tally that was kept elsewhere."""
@@ -150,11 +162,11 @@ class GraphMemory(Stateful):
     def borrow(self, other: Self, ends: Keys) -> None:
         """Copy the rows that these edges will touch, unless they are here already."""
         self.nodes.borrow(other.nodes, ends)
-        self.pairs.borrow(other.pairs, _pair_keys(ends))
+        self.pairs.borrow(other.pairs, pair_keys(ends))
 
 
 @kernel
-def _pair_keys(ends: Keys) -> Keys:
+def pair_keys(ends: Keys) -> Keys:
     """One key for both directions. Plain sums would be equal where typed ends swap their ids."""
     keys = np.empty(len(ends), np.uint64)
     for i in range(len(ends)):
@@ -172,23 +184,40 @@ def _observe(
     features = np.empty((len(slots), WIDTH), np.float32)
     surged = np.empty((len(slots), 3, 3), np.float32)
     for i in range(len(slots)):
-        soon = min(i + AHEAD, len(slots) - 1)
-        prefetch(pairs, pair_slots[soon])
-        for end in range(2):
-            prefetch(nodes, slots[soon, end])
-            store(features, i * WIDTH + STATES + end * LANES, load(nodes[slots[i, end]].window, 0))
-        ends, pair = (nodes[slots[i, 0]], nodes[slots[i, 1]]), pairs[pair_slots[i]]
-        is_loop, way = keys[i, 0] == keys[i, 1], int(keys[i, 0] > keys[i, 1])
-        counts.observe(ends, pair, (way, is_loop), stamps[i], climate, features[i])
-        surges.measure(ends, pair, way, stamps[i].doublings, features[i], surged[i])
+        prefetch(pairs, pair_slots[min(i + AHEAD, len(slots) - 1)])
+        mutual = observe_pair(pairs[pair_slots[i]], keys[i], stamps[i], features[i], surged[i])
+        observe_ends((nodes, slots, i), mutual, stamps[i], features[i], surged[i])
+        counts.observe_climate(climate, mutual, stamps[i], features[i])
     return features, surged
 
 
+@inlined
+def observe_pair(pair: Any, keys: Keys, stamp: Any, features: Floats, surged: Floats) -> bool:
+    """The part of observing an edge that needs its pair's row. Says whether it was answered."""
+    is_loop, way = keys[0] == keys[1], int(keys[0] > keys[1])
+    mutual = counts.observe_pair(pair, (way, is_loop), stamp, features)
+    surges.measure_pair(pair, way, stamp.doublings, features, surged)
+    return mutual
+
+
+@inlined
+def observe_ends(
+    edge: tuple[Records, Ints, int], mutual: bool, stamp: Any, features: Floats, surged: Floats
+) -> None:
+    """The part after it, which needs the nodes' rows, all edges' slots, and this edge's place."""
+    nodes, slots, i = edge
+    for end in range(2):
+        prefetch(nodes, slots[min(i + AHEAD, len(slots) - 1), end])
+        store(features, STATES + end * LANES, load(nodes[slots[i, end]].window, 0))
+    ends = nodes[slots[i, 0]], nodes[slots[i, 1]]
+    counts.observe_ends(ends, mutual, stamp, features)
+    surges.measure_ends(ends, stamp.doublings, features, surged)
+
+
 @kernel
-def _weather(features: Floats, stamps: Records, climate: Floats, tally: Doubles) -> None:
+def _weather(features: Floats, stamps: Records, climate: tuple[Floats, Doubles]) -> None:
     for i in range(len(stamps)):
-        store(features, i * WIDTH + counts.CLIMATE, load(climate, 0))
-        counts.add_to_tally(features[i], stamps[i], features[i, _REVERSE] >= _ANSWERED, tally)
+        counts.observe_climate(climate, features[i, _REVERSE] >= _ANSWERED, stamps[i], features[i])
 
 
 @kernel

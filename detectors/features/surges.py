@@ -27,14 +27,17 @@ _MOST_PER_EDGE, _FALL = 0.25, 1 / 16
 
 
 @inlined
-def measure(
-    ends: tuple[Any, Any], pair: Any, way: int, now: float, features: Floats, out: Floats
-) -> None:
-    """Fill ``(3, 3)``: for an edge's pair, source and target, the surge and then both habits.
+def measure_pair(pair: Any, way: int, now: float, features: Floats, out: Floats) -> None:
+    """Fill the first row of ``(3, 3)``: the surge of an edge's pair, and then both its habits.
 
     All are in doublings. The habits then move towards what they saw.
     """
     _measure_one(pair.habit, way, now, features, out, 0)
+
+
+@inlined
+def measure_ends(ends: tuple[Any, Any], now: float, features: Floats, out: Floats) -> None:
+    """After that, the same for its source and its target."""
     for end in range(2):
         _measure_one(ends[end].habit, end, now, features, out, 1 + end)
         # A regular client of a flooded server is no part of the flood.

@@ -5,9 +5,9 @@ scores. They share nothing but letters. ``docs/shards.md`` explains them.
 """
 
 from detectors.shards.judge import Judge
-from detectors.shards.router import Router
+from detectors.shards.router import Router, Routing
 from detectors.shards.shard import Shard
 from detectors.shards.stage import Stage
 from detectors.shards.together import ShardedGraph
 
-__all__ = ["Judge", "Router", "Shard", "ShardedGraph", "Stage"]
+__all__ = ["Judge", "Router", "Routing", "Shard", "ShardedGraph", "Stage"]

@@ -58,28 +58,32 @@ class Judge(Stage):
         self._told: list[_Told] = []
         self._latest: EdgeBatch | None = None
 
+    @property
+    def waiting(self) -> int:
+        """How many edges it has the scores of, and has not been asked about."""
+        return len(self._scores)
+
     def work(self) -> None:
-        mail, scores = self.mail, [self._scores]
+        mail = self.mail
         while mail.has(Kind.RUN, number := self._runs):
             run = self._run(number)
-            awaited = {
-                Kind.EVIDENCE: run.scorers,  # each sender's last letter, so the others are here
+            awaited = {  # scores are sent before their evidence, and pairs before nodes
+                Kind.EVIDENCE: run.scorers,
                 Kind.TALLY: self._shards * run.closes,
-                Kind.PAIRS: self._shards * (run.lesson is not None),
+                Kind.NODES: self._shards * (run.lesson is not None),
             }
             if not all(mail.has(kind, number, senders) for kind, senders in awaited.items()):
                 break
             if run.edges:
-                scores.append(self._gather(run, self._events + sum(map(len, scores))))
+                self._gather(run)
             if run.recorded and not self._is_recording:
                 self._before = self._graph.fork()
             self._is_recording = run.recorded and run.lesson is None
             if run.lesson is not None:
-                self._learn(run.lesson, self._events + sum(map(len, scores)))
+                self._learn(run.lesson)
             self._take_climate(number, run)
             mail.discard(Kind.RUN, number)
             self._runs, self._snapshots = number + 1, self._snapshots + run.closes
-        self._scores = np.concatenate(scores)
 
     def score_and_learn(self, batch: EdgeBatch) -> Doubles:
         self._told = [each for each in self._told if each.stop > self._events]
@@ -105,15 +109,15 @@ class Judge(Stage):
     def status(self) -> Status:
         return replace(super().status(), snapshots=self._snapshots)
 
-    def _gather(self, run: Run, start: int) -> Doubles:
+    def _gather(self, run: Run) -> None:
         found, scores = self.mail.take(Kind.SCORES, self._runs, SCORE), np.empty(run.edges)
         scores[found["row"]] = found["score"]
         evidence = self.mail.take(Kind.EVIDENCE, self._runs, letters.evidence_type(run.attrs))
+        start, self._scores = self._events + self.waiting, np.append(self._scores, scores)
         self._told.append(_Told(start, start + run.edges, self._adaptation.head, evidence))
         self.gathered.append(self._runs)
-        return scores
 
-    def _learn(self, lesson: bytes, events: int) -> None:
+    def _learn(self, lesson: bytes) -> None:
         before, self._before = self._before, GraphMemory()
         for kind, table, row in (
             (Kind.NODES, before.nodes, NODE),
@@ -123,7 +127,7 @@ class Judge(Stage):
             slots = table.slots(rows["key"].copy())
             copy_rows(table.rows, slots, rows, np.arange(len(rows)))
         scripts = unpack_lesson(lesson, before.pace)
-        rng = np.random.default_rng([self.options.seed, events, 1])
+        rng = np.random.default_rng([self.options.seed, self._events + self.waiting, 1])
         for script in scripts:
             seen = perform(script, before, self._advance, is_last=script is scripts[-1])
             self._adaptation.add(script.planted, seen, is_surging(seen), rng)

@@ -6,9 +6,9 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from detectors.compiled import AHEAD, Floats, Ints, Keys, Records, inlined, kernel
-from detectors.features.counts import NEW_RECEIVED, NEW_SENT, NODE_WIDTH
-from detectors.features.memory import STATE_WIDTH, STATES, WIDTH, Seen
+from detectors.compiled import AHEAD, Flags, Floats, Ints, Keys, Records, inlined, kernel
+from detectors.features.counts import LIKENESS, NEW_RECEIVED, NEW_SENT, NODE_WIDTH, PAIR
+from detectors.features.memory import STATE_WIDTH, STATES, WIDTH, Seen, observe_ends, observe_pair
 from detectors.features.pace import STAMP
 from detectors.features.pictures import HOPS
 from detectors.lanes import LANES, WIDE, load, prefetch, store
@@ -21,10 +21,14 @@ SCALE = 4096
 """A feature travels as a whole number of these parts of one. All lie between -8 and 8."""
 
 _PICTURE = HOPS * WIDE
+_OF_PAIR = PAIR, PAIR + LANES, LIKENESS + LANES
 _PEERS = NEW_SENT + LANES - 1, NEW_RECEIVED + LANES - 1
 
 GUEST = np.dtype([("beat", "f8"), ("peers", "f4", 2), ("picture", "i1", _PICTURE)])
 """What a shard knows of another's node: its picture and its peers, as of the last snapshot."""
+
+BOND = np.dtype([("features", "i2", 3 * LANES), ("surge", "f4", 3), ("mutual", "i4")])
+"""The pair's part of what is seen of an edge."""
 
 HALF = np.dtype([("features", "i2", NODE_WIDTH + STATE_WIDTH), ("surge", "f4", 3)])
 """A target's part of what is seen of an edge."""
@@ -139,6 +143,52 @@ def _widen(short: NDArray[np.int8], picture: NDArray[np.int16]) -> None:
             picture[hop, at] = short[hop * WIDE + at] << 8
 
 
+@kernel
+def observe_bonds(pairs: Records, slots: Ints, keys: Keys, stamps: Records, bonds: Records) -> None:
+    """Observe edges at their pairs."""
+    features, surged = np.empty(WIDTH, np.float32), np.empty((3, 3), np.float32)
+    for i in range(len(slots)):
+        prefetch(pairs, slots[min(i + AHEAD, len(slots) - 1)])
+        bonds[i].mutual = observe_pair(pairs[slots[i]], keys[i], stamps[i], features, surged)
+        for at in range(3):
+            store(bonds[i].features, at * LANES, load(features, _OF_PAIR[at]) * SCALE)
+            bonds[i].surge[at] = surged[0, at]
+
+
+@kernel
+def observe_halves(
+    nodes: Records,
+    edges: tuple[Ints, Records, Records],
+    places: tuple[Ints, Ints, Flags],
+    out: tuple[Floats, Floats, Records],
+) -> None:
+    """Then observe them at their ends.
+
+    Parameters
+    ----------
+    edges
+        Their ends' slots, their stamps, and their bonds.
+    places
+        For each, where its bond is, where it goes in ``out``, and whether its source is here.
+    out
+        The features and surges of those whose source is here, and the others' targets' halves.
+    """
+    (slots, stamps, bonds), (bond_at, out_at, sends), (kept, surges, halves) = edges, places, out
+    spare, spare_surges = np.empty(WIDTH, np.float32), np.empty((3, 3), np.float32)
+    for i in range(len(slots)):
+        bond, to = bonds[bond_at[i]], out_at[i]
+        features, surged = (kept[to], surges[to]) if sends[i] else (spare, spare_surges)
+        for at in range(3):
+            store(features, _OF_PAIR[at], load(bond.features, at * LANES) / SCALE)
+            surged[0, at] = bond.surge[at]
+        observe_ends((nodes, slots, i), bond.mutual > 0, stamps[i], features, surged)
+        if not sends[i]:
+            for at in range(0, NODE_WIDTH + STATE_WIDTH, LANES):
+                store(halves[to].features, at, load(features, _in_features(at)) * SCALE)
+            for at in range(3):
+                halves[to].surge[at] = surged[2, at]
+
+
 @inlined
 def _in_features(at: int) -> int:
     """Where a place in a target's half stands among an edge's features."""
@@ -146,20 +196,8 @@ def _in_features(at: int) -> int:
 
 
 @kernel
-def pack_halves(features: Floats, surges: Floats, rows: Ints, halves: Records) -> None:
-    """Take the targets' halves of some rows."""
-    for i in range(len(rows)):
-        for at in range(0, NODE_WIDTH + STATE_WIDTH, LANES):
-            store(
-                halves[i].features, at, load(features, rows[i] * WIDTH + _in_features(at)) * SCALE
-            )
-        for at in range(3):
-            halves[i].surge[at] = surges[rows[i], 2, at]
-
-
-@kernel
 def join_halves(features: Floats, surges: Floats, rows: Ints, halves: Records) -> None:
-    """The reverse."""
+    """Put targets' halves in some rows, in place of what was seen of their guests."""
     for i in range(len(rows)):
         for at in range(0, NODE_WIDTH + STATE_WIDTH, LANES):
             store(

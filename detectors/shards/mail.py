@@ -20,17 +20,18 @@ class Kind(IntEnum):
     RUN = 0
     CARGO = 1
     GUESTS = 2
-    HALVES = 3
-    MESSAGES = 4
-    SCORES = 5
-    EVIDENCE = 6
-    TALLY = 7
-    NODES = 8
-    PAIRS = 9
-    WEIGHTS = 10
+    BONDS = 3
+    HALVES = 4
+    MESSAGES = 5
+    SCORES = 6
+    EVIDENCE = 7
+    TALLY = 8
+    NODES = 9
+    PAIRS = 10
+    WEIGHTS = 11
     # A shard's notes to itself, between the steps of a run.
-    SEEN = 11
-    SNAPSHOT = 12
+    SEEN = 12
+    SNAPSHOT = 13
 
 
 class Mail(Stateful):

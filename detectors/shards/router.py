@@ -15,6 +15,8 @@ from detectors.graph.batch import EdgeBatch
 from detectors.graph.snapshots import MAX_EVENTS, SIZES, SnapshotCutter
 from detectors.learning.planting import Planted
 from detectors.learning.rehearsal import Script
+from detectors.limits import Limits
+from detectors.pipeline import Pipeline, Results
 from detectors.shards.census import Census
 from detectors.shards.letters import Run, owners
 from detectors.shards.mail import Kind
@@ -87,7 +89,7 @@ class Router(Stage):
             until_us=until_us,
             recorded=is_recorded,
         )
-        self._post(self._shards, replace(run, lesson=pack_lesson(scripts, rehearsal.pace)))
+        self._post(self.judge, replace(run, lesson=pack_lesson(scripts, rehearsal.pace)))
         planted = np.concatenate([ends[:0], *(each.planted.ends for each in scripts)])
         planted_rows = self._rows_of(planted) if scripts else []
         for shard, rows in enumerate(self._rows_of(ends)):
@@ -123,6 +125,18 @@ class Router(Stage):
 
     def _post(self, to: int, run: Run) -> None:
         self.mail.post(to, Kind.RUN, self._runs, msgspec.msgpack.encode(run))
+
+
+class Routing(Pipeline):
+    """A pipeline's clock and its erasures, with a router in place of all that scores."""
+
+    def __init__(self, router: Router, limits: Limits) -> None:
+        super().__init__(router, limits=limits)
+        self._router, self._blocks = router, SnapshotCutter(events=2**62)
+
+    def _take(self, edges: EdgeBatch, *_: object) -> Results:
+        scores = self._router.score_and_learn(edges)
+        return Results(scores, scores, scores > 0, [])
 
 
 def pack_lesson(scripts: Sequence[Script], pace: Pace) -> bytes | None:

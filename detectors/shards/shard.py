@@ -2,30 +2,30 @@
 
 Every run takes three steps here, each as soon as the letters that it needs have come:
 
-1. *Introduce*: tell other shards the pictures of the nodes that they are about to meet.
-2. *Observe*: count the edges, with those nodes as guests. Send each target's half to the source.
+1. *Introduce*: count the edges at their pairs. Tell the other ends' shards of that, and of the
+   pictures of the nodes that they are about to meet.
+2. *Observe*: count them at their ends, those being guests. Send each target's half to the source.
 3. *Score*: join the halves, read the head, and send the scores to the judge.
 
 At the end of a snapshot, step 2 also moves the pictures and sends the GCN's messages. The states
 move when those have come, along with the next snapshot's guests. So a snapshot costs one wait.
 """
 
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from detectors.compiled import Flags, Ints, Keys, Records, kernel
-from detectors.contract import Options, Status
-from detectors.features.memory import STATE_WIDTH, GraphMemory, Seen, stateless
+from detectors.contract import Options
+from detectors.features.memory import STATE_WIDTH, WIDTH, GraphMemory, Seen, pair_keys, stateless
 from detectors.features.pace import STAMP
 from detectors.graph.table import Table, copy_rows, row_type
 from detectors.lanes import LANES, load, store
 from detectors.nn.convolution import convolved
 from detectors.nn.network import Network
 from detectors.shards import letters
-from detectors.shards.letters import GUEST, HALF, SCORE, Addresses, Run, owners
+from detectors.shards.letters import BOND, GUEST, HALF, SCORE, Addresses, Run, owners
 from detectors.shards.mail import Kind
 from detectors.shards.stage import Stage
 from detectors.verdict import runs
@@ -39,14 +39,15 @@ _EXPLAINED_SHARE, _ALWAYS_EXPLAINED, _REMEMBERED_SCORES = 0.06, 2.0, 1000
 class _Plan(NamedTuple):
     """A run, with what follows from its edges alone.
 
-    ``peers`` has the shard of each edge's other end, and ``scored`` the rows whose source is here.
-    ``hosts`` and ``targets`` mark the other shards that have any end, and that have a target.
+    For each edge: whether its source is here, whether its pair is, and its other end's shard.
+    Then the rows whose source is here, the other shards with any end, and those with a target.
     """
 
     run: Run
     ends: Keys
     stamps: Records
     sends: Flags
+    keeps: Flags
     peers: Addresses
     scored: Ints
     hosts: list[int]
@@ -54,7 +55,7 @@ class _Plan(NamedTuple):
 
 
 class Shard(Stage):
-    """Owns the nodes whose keys fall to it, and keeps a row for each pair that one of them is in.
+    """Owns the nodes whose keys fall to it, and half of the pairs that they are in.
 
     During a snapshot it works on copies of the rows that it touches, beside the guests. So what
     it tells of a node is as of the last snapshot, however far the present one has come.
@@ -79,8 +80,8 @@ class Shard(Stage):
         while self._introduce() or self._score() or self._settle() or self._observe():
             pass
 
-    def status(self) -> Status:
-        return replace(super().status(), warmup=0, memory_bytes=self.nbytes)
+    def erase(self, age_us: int) -> None:
+        """The router tells it when, in step with the edges."""
 
     def _adopt(self, network: Network) -> None:
         super()._adopt(network)
@@ -93,8 +94,11 @@ class Shard(Stage):
             shards, stamps = owners(ends, self._shards), np.frombuffer(bytearray(run.stamps), STAMP)
             sends = shards[:, 0] == own
             peers, scored = np.where(sends, shards[:, 1], shards[:, 0]), sends.nonzero()[0]
-            hosts, targets = self._others(peers), self._others(peers[scored])
-            self._plans[number] = _Plan(run, ends, stamps, sends, peers, scored, hosts, targets)
+            # Either end may keep a pair, so long as it is the same one in both directions.
+            by_source = (ends[:, 0] > ends[:, 1]) == (ends[:, 0] + ends[:, 1]) % np.uint64(2)
+            keeps = (by_source == sends) | (peers == own)
+            others = self._others(peers), self._others(peers[scored])
+            self._plans[number] = _Plan(run, ends, stamps, sends, keeps, peers, scored, *others)
         return self._plans[number]
 
     def _introduce(self) -> bool:
@@ -112,43 +116,73 @@ class Shard(Stage):
         guests = np.zeros(len(hosts), GUEST)
         letters.pack_guests(home.rows, home.find(visits["node"][known:]), guests)
         self._scatter(Kind.GUESTS, number, guests, hosts, plan.hosts)
+        self._bond(number, plan)
         self._introduced += 1
         self._barrier = self._introduced if plan.run.closes else self._barrier
         return True
+
+    def _bond(self, number: int, plan: _Plan) -> None:
+        """Observe the edges of the pairs that are kept here, for the shards of both their ends."""
+        rows, pairs = plan.keeps.nonzero()[0], self._graph.pairs
+        ends, peers = plan.ends.take(rows, axis=0), plan.peers[rows]
+        keys, bonds = pair_keys(ends), np.empty(len(rows), BOND)
+        if plan.run.recorded:
+            self._before.pairs.borrow(pairs, keys)
+        slots = pairs.slots(keys)
+        letters.observe_bonds(pairs.rows, slots, ends, plan.stamps.take(rows), bonds)
+        away = self._away(peers)
+        self._scatter(Kind.BONDS, number, bonds.take(away), peers[away], plan.hosts)
+        self.mail.keep(Kind.BONDS, number, bonds.view(np.uint8))
+        self._lend(Kind.PAIRS, number, plan.run)
 
     def _observe(self) -> bool:
         number, present, home = self._observed, self._present, self._graph
         if number == self._introduced or self._unsettled >= 0:
             return False
-        if not self.mail.has(Kind.GUESTS, number, len((plan := self._plan(number)).hosts)):
+        if not self.mail.has(Kind.BONDS, number, len((plan := self._plan(number)).hosts)):
             return False
         if plan.run.recorded:
-            self._before.borrow(home, plan.ends)
+            self._before.nodes.borrow(home.nodes, plan.ends)
         known = present.nodes.size
         present.nodes.borrow(home.nodes, plan.ends)
         guests = known + self._away(owners(present.nodes["key"][known:], self._shards))
         letters.seat_guests(present.nodes.rows, guests, self.mail.take(Kind.GUESTS, number, GUEST))
-        seen = present.read(plan.ends, plan.stamps, home.pairs)
-        rows = self._away(np.where(plan.sends, self._address, plan.peers))
-        letters.pack_halves(seen.features, seen.surges, rows, halves := np.empty(len(rows), HALF))
-        self._scatter(Kind.HALVES, number, halves, plan.peers[rows], self._others(plan.peers[rows]))
-        self.mail.keep(Kind.SEEN, number, *(each.take(plan.scored, axis=0) for each in seen[:3]))
-        self._lend(number, plan.run)
+        self._halve(number, plan)
+        self._lend(Kind.NODES, number, plan.run)
         if plan.run.closes:
             self._end_snapshot(number, plan.run)
         self._observed += 1
         return True
 
-    def _lend(self, number: int, run: Run) -> None:
+    def _halve(self, number: int, plan: _Plan) -> None:
+        """Observe the edges at their ends, and send on the halves of those scored elsewhere."""
+        slots, scored = self._present.meet(plan.ends), plan.scored
+        (own,), others = self.mail.kept(Kind.BONDS, number), self.mail.take(Kind.BONDS, number)
+        bonds = np.concatenate([own, others]).view(BOND)
+        bond_at, out_at = np.empty((2, len(slots)), np.int64)
+        told = self._away(np.where(plan.keeps, self._address, plan.peers))
+        bond_at[np.append(plan.keeps.nonzero()[0], told)] = np.arange(len(slots))
+        rows = self._away(np.where(plan.sends, self._address, plan.peers))
+        out_at[scored], out_at[rows] = np.arange(len(scored)), np.arange(len(rows))
+        seen = np.empty((len(scored), WIDTH), np.float32), np.empty((len(scored), 3, 3), np.float32)
+        halves, nodes = np.empty(len(rows), HALF), self._present.nodes.rows
+        places = bond_at, out_at, plan.sends
+        letters.observe_halves(nodes, (slots, plan.stamps, bonds), places, (*seen, halves))
+        self._scatter(Kind.HALVES, number, halves, plan.peers[rows], self._others(plan.peers[rows]))
+        self.mail.keep(Kind.SEEN, number, *seen, slots.take(scored, axis=0))
+
+    def _lend(self, kind: Kind, number: int, run: Run) -> None:
         """At the end of a stretch, send the judge the rows that it touches, as they were before."""
+        name = kind.name.lower()
+        before, home = getattr(self._before, name), getattr(self._graph, name)
         if run.lesson is not None:
-            planted = np.frombuffer(bytearray(run.lesson), np.uint64).reshape(-1, 2)
-            self._before.borrow(self._graph, planted)
-            for kind, table in ((Kind.NODES, self._before.nodes), (Kind.PAIRS, self._before.pairs)):
-                rows = table.state_views()["rows"][table["born"] > 0]
-                self.mail.post(self._shards, kind, number, rows)
-        if self._before.nodes.size and (run.lesson is not None or not run.recorded):
-            self._before = GraphMemory()
+            ends = np.frombuffer(bytearray(run.lesson), np.uint64).reshape(-1, 2)
+            before.borrow(home, pair_keys(ends) if kind == Kind.PAIRS else ends)
+            self.mail.post(
+                self.judge, kind, number, before.state_views()["rows"][before["born"] > 0]
+            )
+        if before.size and (run.lesson is not None or not run.recorded):
+            setattr(self._before, name, Table(home.rows.dtype))
 
     def _end_snapshot(self, number: int, run: Run) -> None:
         present, home, visits = self._present, self._graph, self._visits
@@ -211,7 +245,7 @@ class Shard(Stage):
             self._tally[:] = 0
             if len(self._scores):
                 self._bar = min(np.quantile(self._scores, 1 - _EXPLAINED_SHARE), _ALWAYS_EXPLAINED)
-        self._scored += 1
+        self._scored, self._events = number + 1, self._events + plan.run.edges
         return True
 
     def _catch_up(self, number: int) -> bool:
@@ -236,8 +270,8 @@ class Shard(Stage):
         scores = np.empty(len(rows), SCORE)
         scores["row"], scores["score"] = rows, evidence.odds().ravel()
         odd = letters.pack_evidence(evidence, rows, np.flatnonzero(scores["score"] >= self._bar))
-        self.mail.post(self._shards, Kind.SCORES, number, scores)
-        self.mail.post(self._shards, Kind.EVIDENCE, number, odd)
+        self.mail.post(self.judge, Kind.SCORES, number, scores)
+        self.mail.post(self.judge, Kind.EVIDENCE, number, odd)
         fresh = scores["score"][seen.stamps["step"] > 0.5]  # as calibration, it sets repeats aside
         self._scores = np.concatenate([self._scores, fresh])[-_REMEMBERED_SCORES:]
 

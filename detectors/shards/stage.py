@@ -5,14 +5,13 @@ from typing import ClassVar
 import msgspec
 import numpy as np
 
-from detectors.contract import Options
+from detectors.contract import EdgeDetector, Options
 from detectors.errors import InvalidOptionError
 from detectors.lanes import LANES
+from detectors.limits import MOST_SHARDS
 from detectors.methods.oddgraph import OddGraph
 from detectors.shards.letters import Run
 from detectors.shards.mail import Kind, Mail
-
-MOST_SHARDS = 256
 
 _RUN = msgspec.msgpack.Decoder(Run)
 
@@ -31,12 +30,24 @@ class Stage(OddGraph):
 
     name = "oddgraph"
     saved: ClassVar[tuple[str, ...]] = (*OddGraph.saved, "mail")  # type: ignore[assignment]
+    # No stage has all that it would take to learn from a label.
+    teach, choose = EdgeDetector.teach, EdgeDetector.choose
 
     def __init__(self, shards: int, address: int, options: Options | None) -> None:
         if not 2 <= shards <= MOST_SHARDS:
             raise InvalidOptionError(f"shards must be from 2 to {MOST_SHARDS}, but is {shards}")
         super().__init__(options)
         self._shards, self._address, self.mail = shards, address, Mail(address)
+
+    @property
+    def judge(self) -> int:
+        """The judge's address."""
+        return self._shards
+
+    @property
+    def edges(self) -> int:
+        """How many edges of the stream this stage has come past."""
+        return self._events
 
     def work(self) -> None:
         """Do all that the letters at hand allow."""

@@ -23,7 +23,7 @@ from stream.settings.events import vector
 
 _MEANING = (
     *("detector", "cell", "snapshot_events", "snapshot_s", "seed"),
-    *("value", "bipartite", "undirected"),
+    *("value", "bipartite", "undirected", "shards"),
 )
 _TYPES = ("src_type", "dst_type")
 _MAPPING = {"src", "dst", "edges", "time", "time_format", "untimed", "graph", "format", "bipartite"}
@@ -50,7 +50,12 @@ def mapping_settings(settings: Settings, topics: Iterable[str]) -> dict[str, dic
 
 
 def slot_count(settings: Settings) -> int:
-    """Slot 0 reads the input. With a graph field it only routes, and the others score."""
+    """Slot 0 reads the input. With a graph field it only routes, and the others score.
+
+    With shards it routes too, to a slot for each of them, and one more slot has the judge.
+    """
+    if settings.shards:
+        return settings.shards + 2
     return 1 + settings.graph_slots * bool(settings.graph)
 
 
@@ -132,6 +137,12 @@ class Binding(msgspec.Struct, kw_only=True, frozen=True):
                     f"the topic {topic} has been deleted since {name} first ran, so the stored "
                     f"offsets mean nothing; {anew}"
                 )
+        if (shards := self.settings.get("shards")) != settings.shards:
+            was = f"--shards {shards}" if shards else "no --shards"
+            raise SettingsError(
+                f"{name} was first run with {was}, and its nodes cannot be shared out anew. Keep "
+                f"to that, use a new --name, or {anew}"
+            )
         if self.slots != slot_count(settings):
             was = f"--graph and --graph-slots {self.slots - 1}" if self.slots > 1 else "no --graph"
             raise SettingsError(f"{name} was first run with {was}. Keep to that, or {anew}")

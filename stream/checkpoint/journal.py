@@ -53,6 +53,9 @@ class Entry(msgspec.Struct, kw_only=True, frozen=True, omit_defaults=True):
     start
         Where partitions began, if not at the last entry's offsets: mended settings went back to
         their rejections, or their first records came before their topic had a mapping.
+    edges, judged
+        With shards: how many edges have passed the slot, and how far into the input the
+        judge's results reach.
     """
 
     number: int
@@ -66,6 +69,8 @@ class Entry(msgspec.Struct, kw_only=True, frozen=True, omit_defaults=True):
     mappings: dict[str, Fields] = {}
     resume: Offsets = {}
     start: Offsets = {}
+    edges: int = 0
+    judged: Offsets = {}
 
 
 def pack(orders: list[Order]) -> bytes:

@@ -21,7 +21,7 @@ _BESIDE = ("nodes", *NODES, "labels", *READING)
 
 def register(menu: Any) -> None:
     """Add these commands."""
-    scoring = command(menu, score, *GRAPHS, *_FILE, *DETECTOR, *_BESIDE, "model", "mute")
+    scoring = command(menu, score, *GRAPHS, *_FILE, *DETECTOR, *_BESIDE, "model", "shards", "mute")
     grading = command(menu, evaluate, "label", "by", "order", *GRAPH, *_FILE, *DETECTOR, *_BESIDE)
     training = command(menu, train, *GRAPH, *_FILE, *DETECTOR, *_BESIDE, "model", "device")
     sending = command(

@@ -30,6 +30,7 @@ SERVICE = (
     "nodes_topic",
     *NODES,
     "model",
+    "shards",
 )
 """What `run`, `state` and `check` share."""
 

@@ -61,6 +61,12 @@ def conformed(rows: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:
     )
 
 
+def as_arrow(rows: pl.DataFrame) -> bytes:
+    """The rows as an Arrow stream."""
+    # Newer layouts of text would write all of a buffer that these rows share with others.
+    return rows.write_ipc_stream(None, compat_level=pl.CompatLevel.oldest()).getvalue()
+
+
 def fan_out(events: pl.DataFrame) -> pl.DataFrame:
     """One row for each edge, in the events' order. An edge with no target is left out."""
     if "edge" not in events.columns:

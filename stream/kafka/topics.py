@@ -92,6 +92,7 @@ class OwnTopics:
             for role in cls.__slots__
         }
         _require_distinct(names, settings.topics)
+        routed_s = min(7 * DAY_S, max_age_s or 7 * DAY_S)  # shards trim the topic themselves
         return cls(
             Topic(names["alerts"], 30 * DAY_S),
             Topic(names["rejected"], 7 * DAY_S),
@@ -100,7 +101,7 @@ class OwnTopics:
             Topic(names["feedback"], None),
             Topic(names["owners"], None, internal=True),
             Topic(names["journal"], None, internal=True),
-            Topic(names["graphs"], min(7 * DAY_S, max_age_s or 7 * DAY_S), internal=True),
+            Topic(names["graphs"], None if settings.shards else routed_s, internal=True),
         )
 
     def __iter__(self) -> Iterator[Topic]:

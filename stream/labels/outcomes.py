@@ -18,7 +18,7 @@ _TOLD = {
 
 def why_unlearned(settings: Settings) -> str | None:
     """Why no detector can learn from labels, if none can. A plug-in might."""
-    if getattr(settings, "shards", None):
+    if settings.shards:
         return "a graph in --shards does not learn from labels"
     entries = [CATALOGUE.get(name) for name in settings.detector.split(",")]
     if any(not each or each.name == DEFAULT or "labels" in each.needs for each in entries):

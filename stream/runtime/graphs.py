@@ -27,7 +27,8 @@ from detectors.state import State, nested, packed, part
 from stream.ingest.duplicates import Duplicates, id_bytes
 from stream.ingest.edges import NODE, batch, fan_out, node_batch, only_edges
 from stream.labels.records import for_pipeline
-from stream.runtime.setup import LEAST_GRAPH_BYTES, build_pipeline, new_pipeline
+from stream.runtime import models
+from stream.runtime.setup import LEAST_GRAPH_BYTES, new_pipeline
 from stream.serve.metrics import Totals, mean_known
 from stream.settings import Settings
 
@@ -112,8 +113,9 @@ class Graphs:
             self._load(state)
         elif not settings.graph:
             self._roster.seats[""] = _Seat(limits.memory_bytes)
-            self._pipelines[""] = build_pipeline(settings)
-            self._pipelines[""].mute = mute
+            pipeline = self._open("")
+            if settings.model:
+                models.restore(pipeline, settings, settings.model)
             self._share_out()
 
     def set_limits(self, limits: Limits) -> list[Alert]:
@@ -249,9 +251,12 @@ class Graphs:
             self._open(name).load_state_dict(parts[str(place)])
 
     def _open(self, name: str) -> Pipeline:
-        self._pipelines[name] = new_pipeline(self._settings, self._limits_of(name), name or None)
+        self._pipelines[name] = self._build(self._limits_of(name), name or None)
         self._pipelines[name].mute = self._mute
         return self._pipelines[name]
+
+    def _build(self, limits: Limits, name: str | None) -> Pipeline:
+        return new_pipeline(self._settings, limits, name)
 
     def _limits_of(self, name: str) -> Limits:
         if not name:

@@ -88,6 +88,10 @@ def new_pipeline(
     names, options = settings.detector.split(","), detector_options(settings, device)
     for name in names:
         _load(name)
+    if settings.shards:
+        from detectors.shards import ShardedGraph
+
+        return Pipeline(ShardedGraph(settings.shards, options), limits=bounds)
     return Pipeline([registry.create(name, options) for name in names], limits=bounds, graph=graph)
 
 

@@ -121,8 +121,8 @@ def _first(settings: Settings, client: Client, store: Store, topic_ids: dict[str
     topic_ids = topic_ids | {own.journal.name: own.journal.ensure(client, slots).id}
     if Journal(client, own.journal.name, 0).last() and not bindings.current(client, settings):
         raise _forgotten(own, f"{own.journal.name} shows that it has run")
-    if settings.graph:
-        topic_ids[own.graphs.name] = own.graphs.ensure(client, settings.graph_slots).id
+    if slots > 1:
+        topic_ids[own.graphs.name] = own.graphs.ensure(client, slots - 1).id
     own.owners.ensure(client, slots)
     lanes = Lanes(settings.topics)
     end = lanes.offsets(client, "end")

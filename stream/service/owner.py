@@ -19,6 +19,8 @@ from threading import Event
 
 from detectors.alerts.alert import Mute, Profile
 from detectors.labels.query import Query
+from detectors.limits import Limits
+from detectors.state import State
 from stream.checkpoint.journal import Entry, Order, Place, pack
 from stream.errors import ClusterError, InputError, StateError
 from stream.ingest.mapping.fields import Fields
@@ -112,9 +114,7 @@ class Owner:
         if found := self._keeper.restore():
             state, self._place = found
             try:
-                self._graphs = Graphs(
-                    self._settings, self._place.entry.limits, state, mute=self._muting
-                )
+                self._graphs = self._new_graphs(self._place.entry.limits, state)
             except (KeyError, ValueError) as error:
                 raise StateError(
                     f"the checkpoint of {self._name} does not fit this oddedge's "
@@ -131,11 +131,14 @@ class Owner:
         else:
             # This shows that the store works, and keeps any --model, before anything is read.
             self._place = self._service.start(self._slot)
-            self._graphs = Graphs(self._settings, self._limits, mute=self._muting)
+            self._graphs = self._new_graphs(self._limits, None)
             self._checkpoint()
             self._await_checkpoint()
         self._restore_s = time.monotonic() - began
         self._metrics.restore.set(self._restore_s)
+
+    def _new_graphs(self, bounds: Limits, state: State | None) -> Graphs:
+        return Graphs(self._settings, bounds, state, mute=self._muting)
 
     def _replay(self) -> Offsets:
         """Repeat the journal. Gives where partitions begin whose earlier records have gone."""
@@ -292,6 +295,7 @@ class Owner:
                 resume=dict(self._reader.resume),
                 start=self._rewound | self._reader.unmapped(before.offsets | self._rewound),
             )
+            entry = self._complete(entry)
             self._service.unsure[self._slot] = entry, self._sinks.tally
             offset = self._sinks.commit(self._journal.note(entry), self._reader.lanes, offsets)
             self._place, self.committed = Place(entry, offset), offsets
@@ -300,6 +304,10 @@ class Owner:
             self._orders, self._rewound, self._open_records, self._open_bytes = [], {}, 0, 0
             self._committed_at = time.monotonic()
         self._checkpoint_if_due()
+
+    def _complete(self, entry: Entry) -> Entry:
+        """Add whatever else this kind of slot has for a transaction and for its entry."""
+        return entry
 
     def _is_caught_up(self, offsets: Offsets) -> bool:
         """Just after a start, a slot's own topic may be empty only because slot 0 is not up yet."""

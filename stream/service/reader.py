@@ -174,6 +174,11 @@ class Reader:
         self._merger.strays(entry.offsets)
         return edges
 
+    def look_ahead_if_due(self) -> None:
+        """Now and then, learn where the topics end. Reading does this too."""
+        if time.monotonic() - self._looked_at >= (_LOOK_BUSY_S if self._busy else _LOOK_IDLE_S):
+            self._look_ahead()
+
     def close(self) -> None:
         """Disconnect."""
         self._consumer.close()
@@ -204,8 +209,7 @@ class Reader:
         if self._undecoded:
             time.sleep(timeout_s)
         else:
-            if time.monotonic() - self._looked_at >= (_LOOK_BUSY_S if self._busy else _LOOK_IDLE_S):
-                self._look_ahead()
+            self.look_ahead_if_due()
             try:
                 self._undecoded += self._consumer.poll(timeout_s)
             except OutOfRangeError:

@@ -8,6 +8,7 @@ import msgspec
 import polars as pl
 
 from detectors.alerts.alert import Alert
+from stream.checkpoint.binding import slot_count
 from stream.kafka.client import Client, Note, Offsets
 from stream.kafka.lanes import Lanes
 from stream.kafka.topics import OwnTopics, Topic
@@ -42,10 +43,12 @@ class Sinks:
     def __init__(self, client: Client, settings: Settings, slot: int) -> None:
         self._settings = settings
         self._topics = own = OwnTopics.of(settings)
-        used = [*outputs(settings), own.journal] + [own.graphs] * bool(settings.graph)
+        used = [*outputs(settings), own.journal] + [own.graphs] * (slot_count(settings) > 1)
         self._producer = client.transactions(
             settings.transaction_id(slot), settings.group_id, *(topic.name for topic in used)
         )
+        # The group's offsets are only for watching lag. A stage's hop is quicker without them.
+        self._tells_group = not (slot and settings.shards)
         self.tally = Tally()
         self._warned_at = -math.inf
 
@@ -58,10 +61,12 @@ class Sinks:
     def results(self, taken: Taken) -> None:
         """Write the alerts, and each edge's score if the settings ask for it."""
         edges, results = taken.edges, taken.results
-        self.tally.results.append((results, time.time() - edges["produced"].to_numpy()))
         self.tally.scored += taken.scored
         self.tally.skipped += taken.duplicates
         self.alerts(results.alerts)
+        if edges.is_empty():
+            return
+        self.tally.results.append((results, time.time() - edges["produced"].to_numpy()))
         if self._settings.scores:
             self._producer.send(self._topics.scores.name, json_records(scored(edges, results)))
 
@@ -75,6 +80,11 @@ class Sinks:
         for slot in set(pl.Series(slots).unique()):
             own = blocks(events.filter(slots == slot))
             self._producer.send(self._topics.graphs.name, own, partition=slot - 1)
+
+    def letters(self, letters: list[tuple[int, bytes]]) -> None:
+        """Send a stage's letters, each to its partition."""
+        for partition, letter in letters:
+            self._producer.send(self._topics.graphs.name, [letter], partition=partition)
 
     def strays(self, strays: list[Stray], lanes: Lanes) -> None:
         """Account for records that are no events: say where each bad one is, and what is wrong."""
@@ -101,7 +111,7 @@ class Sinks:
 
     def commit(self, note: Note, lanes: Lanes, read: Offsets) -> int:
         """Commit all of it, with a journal entry and the offsets read. Gives the entry's offset."""
-        offset = self._producer.commit(note, lanes.topics, read)
+        offset = self._producer.commit(note, lanes.topics, read if self._tells_group else {})
         self.tally = Tally()
         return offset
 

@@ -4,20 +4,23 @@ from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
 
+import polars as pl
+
 from stream.checkpoint.binding import Binding, current
 from stream.checkpoint.journal import Entry, Journal, Place
 from stream.checkpoint.keeper import Keeper
 from stream.checkpoint.store import Store
 from stream.errors import StateError
 from stream.ingest.mapping.fields import Fields
-from stream.kafka.client import Client, Offsets
+from stream.kafka.client import Client, Offsets, Records
 from stream.kafka.topics import OwnTopics
 from stream.runtime.setup import buffer_bytes, limits
 from stream.serve.metrics import Metrics, Tally
 from stream.service.guard import Guard
 from stream.service.reader import Reader
-from stream.service.sources import Blocks, Events
+from stream.service.sources import Blocks, Events, Stray
 from stream.settings import Settings
+from stream.shards.inbox import InboxJournal, as_events, refuse_gap
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,7 +49,10 @@ class Service:
 
     def journal(self, slot: int) -> Journal:
         """A slot's journal."""
-        return Journal(self.client, OwnTopics.of(self.settings).journal.name, slot)
+        own = OwnTopics.of(self.settings)
+        if self._has_inbox(slot):
+            return InboxJournal(self.client, own.journal.name, slot, own.graphs.name)
+        return Journal(self.client, own.journal.name, slot)
 
     def keeper(self, slot: int) -> closing[Keeper]:
         """A slot's checkpoints, for the length of a ``with`` block."""
@@ -59,10 +65,10 @@ class Service:
 
     def routes(self, slot: int) -> bool:
         """Whether a slot only sends edges on to others, and so has no graph."""
-        return self.binding.slots > 1 and not slot
+        return self.binding.slots > 1 and not slot and not self.settings.shards
 
     def buffer_bytes(self, slot: int) -> int:
-        """A slot's part of the buffers. With a graph field, the input has half of them."""
+        """A slot's part of the buffers. With several slots, the input has half of them."""
         total, others = buffer_bytes(self.settings), self.binding.slots - 1
         return total // (2 * others if slot else 2 if others else 1)
 
@@ -81,15 +87,26 @@ class Service:
         A ``live`` reader is one whose work is committed. Any other stops at the present end.
         """
         settings, binding = self.settings, self.binding
+        blocks = Letters if self._has_inbox(slot) else Blocks
         reader = Reader(
             self.client,
-            Blocks(settings) if slot else Events(settings, binding, mappings, replay=replay),
+            blocks(settings) if slot else Events(settings, binding, mappings, replay=replay),
             start,
             # Only slot 0 knows where the input ends. The worker stops the others.
             follows=live and (bool(slot) or not settings.until_end),
             end=end,
             guard=Guard(settings, binding.lanes) if live and not slot else None,
             buffer_bytes=self.buffer_bytes(slot) * 3 // 4,  # the rest is the open transaction's
-            on_lost=self.metrics.lost.inc,
+            on_lost=refuse_gap if self._has_inbox(slot) else self.metrics.lost.inc,
         )
         return closing(reader)
+
+    def _has_inbox(self, slot: int) -> bool:
+        return bool(slot and self.settings.shards)
+
+
+class Letters(Blocks):
+    """One partition of the graphs topic, whose records are letters to a stage."""
+
+    def decode(self, records: Records) -> tuple[pl.DataFrame, list[Stray]]:
+        return as_events(records.values).hstack([pl.Series("read_at", records.offsets)]), []

@@ -11,7 +11,7 @@ import polars as pl
 
 from stream.checkpoint.binding import Binding
 from stream.errors import InputError, RegistryError
-from stream.ingest.edges import joined
+from stream.ingest.edges import as_arrow, joined
 from stream.ingest.mapping.choice import choose, listed, require
 from stream.ingest.mapping.events import check, events, time_field
 from stream.ingest.mapping.fields import Fields
@@ -164,11 +164,10 @@ def renewed(mappings: Mapping[str, Fields], settings: Settings) -> dict[str, Fie
 
 def blocks(events: pl.DataFrame) -> Iterator[bytes]:
     """Pack events into records of the graphs topic."""
-    # Newer layouts of text would write all of a buffer that these rows share with others.
-    packed = events.drop("read_at").write_ipc_stream(None, compat_level=pl.CompatLevel.oldest())
-    parts = min(-(-packed.getbuffer().nbytes // _BLOCK_BYTES), len(events))
+    packed = as_arrow(events.drop("read_at"))
+    parts = min(-(-len(packed) // _BLOCK_BYTES), len(events))
     if parts <= 1:
-        yield packed.getvalue()
+        yield packed
         return
     for part in events.iter_slices(-(-len(events) // parts)):
         yield from blocks(part)

@@ -124,7 +124,7 @@ def rebuild(settings: Settings, client: Client) -> None:
     store = service.store
     service = _service(settings, client, new := old.revised(settings, store))
     keys = (each.settings["pseudonym_key"] for each in (old, new))
-    if old.slots > 1 and (old.mappings != new.mappings or len(set(keys)) > 1):
+    if settings.graph and (old.mappings != new.mappings or len(set(keys)) > 1):
         raise SettingsError(
             f"{name} has several graphs, which are rebuilt from events that are already mapped. So "
             "another mapping or pseudonym key needs `oddedge state reset`, or a new --name"
@@ -132,7 +132,12 @@ def rebuild(settings: Settings, client: Client) -> None:
     for topic in outputs(settings):
         topic.ensure(client)
     try:
-        edges = sum(_rebuild_slot(service, slot) for slot in range(new.slots))
+        if settings.shards:
+            from stream.service.relearning import relearn  # which imports torch
+
+            edges = relearn(service)
+        else:
+            edges = sum(_rebuild_slot(service, slot) for slot in range(new.slots))
         _require_stopped(client, settings)
     except BaseException:
         store.remove(new.id)

@@ -6,6 +6,7 @@ import math
 import time
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import closing, suppress
+from pkgutil import resolve_name
 from threading import Event
 
 import numpy as np
@@ -13,6 +14,7 @@ import numpy as np
 from detectors.alerts.alert import Profile
 from detectors.graph.batch import EdgeBatch
 from detectors.labels.query import Query
+from stream.checkpoint.journal import Entry
 from stream.checkpoint.store import Store
 from stream.console.api import Console
 from stream.errors import ClusterError, FencedError, StateError, UnreachableError
@@ -36,6 +38,7 @@ _HANDOVER_S = 5  # well within a session, since kafka-python sends no heartbeat 
 _STUCK_S = 60
 _REFUSALS, _REFUSALS_S = 8, 120
 _REHEARSED_EDGES = 2000
+_STAGE_OWNER = "stream.service.stages:stage_owner"
 
 
 class Worker:
@@ -58,11 +61,14 @@ class Worker:
         for each in outputs(settings):
             each.ensure(client)
         self._ends = [binding.lanes.offsets(client, "end")]
+        self._routed: int | None = None
         self._owners: dict[int, tuple[Owner, Future[None]]] = {}
         self._pool = ThreadPoolExecutor(binding.slots, "owner")
         self._announced: set[int] | None = None
         self._looked_at = -math.inf
         _rehearse(settings)
+        # The stages import torch, which a sketch is spared.
+        self._new_owner = resolve_name(_STAGE_OWNER) if settings.shards else Owner
         endpoints.api = Console(settings, desk, metrics, self._profile, self._queries)
 
     def run(self, stop: Event) -> None:
@@ -77,6 +83,11 @@ class Worker:
             *[self._endpoints.url] * 2,
         )
         tell_of_labels(self._settings)
+        if shards := self._settings.shards:
+            _log.info(
+                "Slot 0 routes to %d shards, and slot %d raises the alerts. Labels are not learned",
+                *(shards, shards + 1),
+            )
         refusals: list[float] = []
         with self._desk.following(), self._pool:
             while not stop.is_set():
@@ -134,7 +145,7 @@ class Worker:
 
     def _own(self, slots: set[int]) -> None:
         for slot in slots - self._owners.keys():
-            owner = Owner(self._service, slot, self._desk.mute)
+            owner = self._new_owner(self._service, slot, self._desk.mute)
             self._owners[slot] = owner, self._pool.submit(owner.run)
         reasons = (owner.unready for slot, (owner, _) in self._owners.items() if slot in slots)
         self._endpoints.unready = next(filter(None, reasons), None)
@@ -142,7 +153,7 @@ class Worker:
             self._announced = slots
             if not slots:
                 _log.info("Standing by: another worker has the work")
-            elif self._settings.graph:
+            elif self._service.binding.slots > 1:
                 _log.info("Scoring, as the owner of slots %s", ", ".join(map(str, sorted(slots))))
             else:
                 _log.info("Scoring. Alerts go to %s", self._topics.alerts.name)
@@ -211,6 +222,8 @@ class Worker:
         """Whether every slot, here or in another worker, has committed all that it was to read."""
         if not self._settings.until_end or self._announced is None or self._endpoints.unready:
             return False
+        if self._settings.shards:
+            return self._is_judged()
         slots = range(self._service.binding.slots)
         for slot in slots:
             if slot == len(self._ends):  # slot 0 is done, so all that the others need is written
@@ -221,15 +234,24 @@ class Worker:
             self._ends[slot] = {}
         return True
 
+    def _is_judged(self) -> bool:
+        """The shards' work is done when the judge has had every edge that the router had sent."""
+        if self._routed is None and self._has_reached(0, self._ends[0]):
+            self._routed = self._last(0).edges
+        judge = self._service.binding.slots - 1
+        return self._routed is not None and self._last(judge).edges >= self._routed
+
     def _has_reached(self, slot: int, end: Offsets) -> bool:
         if slot in self._owners:
             if self._owners[slot][0].owes_labels:
                 return False
             committed = self._owners[slot][0].committed or {}
         else:
-            place = self._service.journal(slot).last() or self._service.start(slot)
-            committed = place.entry.offsets
+            committed = self._last(slot).offsets
         return all(committed.get(each, 0) >= offset for each, offset in end.items())
+
+    def _last(self, slot: int) -> Entry:
+        return (self._service.journal(slot).last() or self._service.start(slot)).entry
 
 
 def _probes(desk: Desk, endpoints: Endpoints) -> Probes:
@@ -246,4 +268,5 @@ def _rehearse(settings: Settings) -> None:
     """Load the detector and its kernels now, so that taking over does not wait for them."""
     numbers = np.arange(_REHEARSED_EDGES)
     batch = EdgeBatch.of(numbers.astype(str), numbers // 2, numbers)
+    settings = settings.model_copy(update={"shards": settings.shards and 2})
     new_pipeline(settings, limits(settings)).process(batch)

@@ -4,6 +4,7 @@ from typing import Self
 
 from pydantic import model_validator
 
+from detectors.registry import DEFAULT
 from stream.settings.cluster import ClusterSettings
 from stream.settings.console import ConsoleSettings, ForwardingSettings, LogSettings, network
 from stream.settings.detector import DetectorSettings
@@ -79,6 +80,24 @@ class Settings(
             raise ValueError("--rejected-payload would publish the ids that --pseudonym-key hides")
         if self.pseudonym_key and any("/" in each and network(each) for each in self.mute):
             raise ValueError("--mute cannot name a range, because pseudonyms are not addresses")
+        return self
+
+    @model_validator(mode="after")
+    def _can_be_sharded(self) -> Self:
+        obstacles = {
+            f"--detector {self.detector}: only {DEFAULT}, by itself, can be sharded": (
+                self.detector != DEFAULT
+            ),
+            "--graph, whose graphs are shared out whole": self.graph,
+            "node records, which only window methods read": self.nodes or self.nodes_topic,
+            "--labels, since shards do not learn from them": self.labels,
+            "--model, which holds the graph in one piece": self.model,
+            "--delivery at-least-once: the shards need transactions": (
+                self.delivery == "at-least-once"
+            ),
+        }
+        if self.shards and (obstacle := next(filter(obstacles.get, obstacles), None)):
+            raise ValueError(f"--shards cannot go with {obstacle}. Leave one of them out")
         return self
 
 

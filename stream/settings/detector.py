@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from detectors.limits import Limits
+from detectors.limits import MOST_SHARDS, Limits
 from detectors.registry import CATALOGUE, DEFAULT, plugins
 from detectors.temporal import CELLS
 from stream.settings.events import condition
@@ -27,6 +27,10 @@ def _cell(name: str) -> str:
     if name.lower() not in CELLS:
         raise ValueError(f"expected one of {', '.join(CELLS)}")
     return name.lower()
+
+
+def _shards(count: int) -> int | None:
+    return count if count > 1 else None
 
 
 class DetectorSettings(Group):
@@ -59,6 +63,9 @@ class DetectorSettings(Group):
     )
     max_age: Annotated[str, readable_by(span_s)] | None = Field(
         default=None, description="Erase what has been idle this long, as 12h or 30d"
+    )
+    shards: Annotated[int, Field(ge=1, le=MOST_SHARDS), AfterValidator(_shards)] | None = Field(
+        default=None, description="Spread one graph over so many shards, for workers to share"
     )
     seed: int = Field(default=0, description="Seeds all randomness")
     device: str = Field(

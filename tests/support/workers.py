@@ -18,8 +18,8 @@ def settings_of(kafka, **given):
 
 
 class Working:
-    def __init__(self, endpoints, job):
-        self.endpoints, self.job = endpoints, job
+    def __init__(self, endpoints, job, stop):
+        self.endpoints, self.job, self.stop = endpoints, job, stop
 
     def metric(self, name, **labels):
         return self.endpoints.registry.get_sample_value(f"oddedge_{name}", labels)
@@ -43,7 +43,7 @@ def working(kafka, **given):
         worker = Worker(settings, stack.enter_context(open_client(settings)), endpoints)
         job = stack.enter_context(ThreadPoolExecutor()).submit(worker.run, stop := Event())
         stack.callback(stop.set)
-        yield Working(endpoints, job)
+        yield Working(endpoints, job, stop)
     job.result()
 
 

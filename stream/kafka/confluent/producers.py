@@ -134,7 +134,8 @@ class ConfluentTransactions(ConfluentProducer, Transactions):
             add = partial(
                 self._producer.send_offsets_to_transaction, at_offsets(lanes, read), self._group
             )
-            self._cluster.bounded("commit a transaction", add)
+            if read:
+                self._cluster.bounded("commit a transaction", add)
             self._producer.commit_transaction(timeout_s)
             self._producer.begin_transaction()
         return written[0]

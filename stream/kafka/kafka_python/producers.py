@@ -115,7 +115,8 @@ class KafkaPythonTransactions(KafkaPythonProducer, Transactions):
         with trying(self._cluster, "commit a transaction", *self._rights, *rights):
             # Offsets go under the group's name with no generation: the identity does the fencing.
             add = partial(self._producer.send_offsets_to_transaction, offsets, self._group)
-            self._cluster.bounded("commit a transaction", add)
+            if read:
+                self._cluster.bounded("commit a transaction", add)
             self.flush()
             self._cluster.bounded("commit a transaction", self._producer.commit_transaction)
             self._producer.begin_transaction()

@@ -1,0 +1,189 @@
+"""A stage of a sharded graph as a slot's graph. Slot 0 routes, and the last slot judges.
+
+What a slot holds follows from its input alone, as that of any other does. So it is checkpointed
+and replayed in the same way, and a replay only has to throw its letters away.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from threading import Lock
+from typing import Any, Generic, TypeVar
+
+import polars as pl
+
+from detectors.alerts.alert import Alert, Mute
+from detectors.limits import Limits
+from detectors.pipeline import Pipeline, Results
+from detectors.shards import Judge, Router, Routing, Shard, Stage
+from detectors.shards.mail import Kind
+from detectors.state import State
+from stream.ingest.edges import as_arrow, joined
+from stream.kafka.client import Offsets
+from stream.kafka.lanes import Lanes
+from stream.runtime.graphs import Graphs, Taken
+from stream.runtime.setup import detector_options
+from stream.serve.metrics import Totals
+from stream.settings import Settings
+from stream.shards.inbox import as_events
+
+_Stage = TypeVar("_Stage", bound=Stage)
+_WARM_EDGES = 10_000  # by when the judge is sure to be warm
+_COUNT_BYTES = 8  # before the edges, for how many events end among them
+# Slots are threads. Learning changes a setting of torch that they share, and they would only
+# take turns at Python's lock, which costs more than waiting here.
+_WORKING = Lock()
+
+
+class StageSlot(Graphs, Generic[_Stage]):
+    """One stage.
+
+    Attributes
+    ----------
+    outbox
+        The letters of the transaction last concluded, each with its receiver's partition.
+    """
+
+    def __init__(
+        self,
+        stage: _Stage,
+        settings: Settings,
+        limits: Limits,
+        state: State | None,
+        mute: Mute | None,
+    ) -> None:
+        self._stage, self.outbox = stage, list[tuple[int, bytes]]()
+        super().__init__(settings, limits, state, mute=mute)
+
+    @property
+    def edges(self) -> int:
+        """How many edges have passed here."""
+        return self._stage.edges
+
+    @property
+    def has_letters(self) -> bool:
+        """Whether another stage may be waiting for this one to commit."""
+        return bool(self._stage.mail.outbox)
+
+    def take(self, events: pl.DataFrame) -> Taken:
+        """Take letters, and do what they allow."""
+        for piece in events["letter"].to_list():
+            self._stage.mail.receive(piece)
+        with _WORKING:
+            self._stage.work()
+        return _nothing()
+
+    def conclude(self, at: float, *, idle: bool) -> list[Alert]:
+        alerts = super().conclude(at, idle=idle)
+        self.outbox, self._stage.mail.outbox = self._stage.mail.outbox, []
+        return alerts
+
+    def totals(self) -> Totals:
+        """The judge counts the graph, its snapshots and its late edges, so no other stage does."""
+        warmup = min(self.edges / _WARM_EDGES, 1)
+        return replace(super().totals(), graphs=0, snapshots=0, late=0, warmup=warmup)
+
+    def _build(self, limits: Limits, name: str | None) -> Pipeline:
+        return Pipeline(self._stage, limits=limits)
+
+
+class RouterSlot(StageSlot[Router]):
+    """Routes a transaction's edges all at once, so that a replay cuts them into the same runs."""
+
+    def __init__(
+        self, settings: Settings, limits: Limits, state: State | None, mute: Mute | None
+    ) -> None:
+        router = Router(settings.shards or 0, detector_options(settings))
+        super().__init__(router, settings, limits, state, mute)
+        self._held: list[pl.DataFrame] = []
+        self._events = 0
+
+    def take(self, events: pl.DataFrame) -> Taken:
+        """Hold the edges. An event counts as scored once the judge has scored them."""
+        taken = Graphs.take(self, events)
+        if taken.edges.is_empty():
+            return taken
+        self._events += taken.scored
+        return _nothing()._replace(duplicates=taken.duplicates)
+
+    def process(self, edges: pl.DataFrame) -> Results:
+        self._held += [edges] * bool(len(edges))
+        return Results.joined([])
+
+    def conclude(self, at: float, *, idle: bool) -> list[Alert]:
+        if self._held:
+            super().process(edges := joined(self._held).drop("read_at", strict=False))
+            mail, start = self._stage.mail, 0
+            routed, mail.outbox = mail.outbox, []  # the judge must have the edges before their run
+            for number, count in self._stage.sent:
+                run, start = edges.slice(start, count), start + count
+                events = (self._events * (start == len(edges))).to_bytes(_COUNT_BYTES)
+                mail.post(self._stage.judge, Kind.CARGO, number, events + as_arrow(run))
+            mail.outbox += routed
+            self._held, self._events, self._stage.sent = [], 0, []
+        return super().conclude(at, idle=idle)
+
+    def _build(self, limits: Limits, name: str | None) -> Pipeline:
+        return Routing(self._stage, limits)
+
+
+class JudgeSlot(StageSlot[Judge]):
+    """Has the edges as they were read, and so can publish their scores and their alerts.
+
+    Attributes
+    ----------
+    reached
+        For each lane of the input that it has met, the offset after the last event judged.
+    """
+
+    def __init__(
+        self, settings: Settings, limits: Limits, state: State | None, mute: Mute | None
+    ) -> None:
+        judge = Judge(settings.shards or 0, detector_options(settings))
+        super().__init__(judge, settings, limits, state, mute)
+        self._lanes, self.reached = Lanes(settings.topics), Offsets()
+
+    def take(self, events: pl.DataFrame) -> Taken:
+        super().take(events)
+        judge = self._stage
+        if not judge.gathered:
+            return _nothing()
+        letters, judge.gathered = [judge.mail.take(Kind.CARGO, n) for n in judge.gathered], []
+        edges = joined([pl.read_ipc_stream(each[_COUNT_BYTES:].tobytes()) for each in letters])
+        scored = sum(int.from_bytes(each[:_COUNT_BYTES].tobytes()) for each in letters)
+        reached = edges.group_by("topic", "partition").agg(pl.max("offset") + 1).rows()
+        self.reached |= {self._lanes.lane(topic, each): at for topic, each, at in reached}
+        return Taken(edges, self.process(edges), scored, 0)
+
+    def totals(self) -> Totals:
+        return Graphs.totals(self)
+
+
+def stage_slot(
+    settings: Settings, slot: int, limits: Limits, state: State | None, mute: Mute | None
+) -> StageSlot[Any]:
+    """The stage that a slot has."""
+    shards, options = settings.shards or 0, detector_options(settings)
+    if not slot:
+        return RouterSlot(settings, limits, state, mute)
+    if slot > shards:
+        return JudgeSlot(settings, limits, state, mute)
+    return StageSlot(Shard(shards, slot - 1, options), settings, limits, state, mute)
+
+
+def carry(slots: Sequence[StageSlot[Any]], at: float) -> None:
+    """Pass letters among all the slots of one process, until there are no more."""
+    is_busy = True
+    while is_busy:
+        letters = defaultdict(list)
+        for slot in slots:
+            slot.conclude(at, idle=False)
+            for partition, letter in slot.outbox:
+                letters[partition].append(letter)
+        for partition, own in letters.items():
+            slots[partition + 1].take(as_events(own))
+        is_busy = bool(letters)
+
+
+def _nothing() -> Taken:
+    return Taken(pl.DataFrame(), Results.joined([]), 0, 0)
