@@ -73,6 +73,9 @@ class WindowDetector(Stateful, ABC):
     ranks = False
     """Whether it ranks a whole window's nodes as the origins of incidents, and flags none."""
 
+    supervised = False
+    """Whether it learns from labels."""
+
     version = "1"
     """Names the model behind the scores."""
 

@@ -75,6 +75,17 @@ class EdgeLog(Stateful):
         if len(self._open) > _MOST_PARTS:
             self._open = [_joined(self._open)]
 
+    def open_keys(self, flags: str) -> Keys:
+        """The keys of the open snapshot's nodes, its groups, or else its edges' events."""
+        if not self._open:
+            return np.empty(0, np.uint64)
+        edges = _joined(self._open)
+        if flags == "groups":
+            return group_keys(edges["group"])
+        return (
+            edges.select(["src_key", "dst_key"] if flags == "nodes" else "event").to_numpy().ravel()
+        )
+
     def close(self, number: int, span: int | None, limit_bytes: int) -> pl.DataFrame:
         """Close the snapshot of this number, and give the edges of its window."""
         newest, self._open = _joined(self._open).with_columns(snapshot=pl.lit(number, pl.Int64)), []

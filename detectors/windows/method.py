@@ -77,6 +77,7 @@ class Trainer(WindowDetector):
         super().__init__(options)
         self.kind, self.flags, self.span = kind, kind.flags, kind.span
         self.code_width, self.ranks = kind.code_width, kind.ranks
+        self.supervised = kind.supervised
         self._steps, self._unsettled, self._archive = 0, False, Archive(kind.flags)
         self._learner: Learner | None = None
 

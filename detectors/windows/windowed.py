@@ -13,8 +13,9 @@ from detectors.compiled import Doubles, Flags, Floats, Ints, Keys, pair_key
 from detectors.contract import EdgeDetector, Status
 from detectors.graph.batch import EdgeBatch, NodeBatch
 from detectors.graph.clock import EventClock
+from detectors.graph.rows import Rows
 from detectors.graph.snapshots import SnapshotCutter
-from detectors.labels.labels import Labels
+from detectors.labels.labels import Labels, label_keys
 from detectors.state import State, nested, part
 from detectors.windows import reports
 from detectors.windows.contract import Shape, WindowDetector
@@ -50,6 +51,7 @@ class Windowed(EdgeDetector):
         "_clock",
         "_cutter",
         "_log",
+        "_early",
         "_records",
         "_latest",
         "_calibrator",
@@ -65,6 +67,7 @@ class Windowed(EdgeDetector):
             events=options.snapshot_events, span_s=options.snapshot_s, sizes=_SIZES
         )
         self._log, self._records = EdgeLog(), NodeRecords()
+        self._early = Rows(key=(np.uint64, ()), odd=(np.bool_, ()), withdrawn=(np.bool_, ()))
         self._latest = Latest(2 * detector.code_width or 1)
         self._calibrator = Calibrator(warmup_scores=_WARMUP_FINDINGS.get(detector.flags, 1000))
         self._shape: Shape | None = None
@@ -109,9 +112,14 @@ class Windowed(EdgeDetector):
         self._note_status()
 
     def teach(self, labels: Labels) -> Flags:
-        known = self._rested().teach(labels)
-        if known.any():  # a new attribute would make it begin anew, and labels do not come again
-            self._log.layout.columns.fixed = self._records.columns.fixed = True
+        """A label whose item is as yet only in the open snapshot waits for that to close."""
+        known, flags = self._rested().teach(labels), self.detector.flags
+        self._fix_features_if(bool(known.any()))
+        if self.detector.supervised and not known.all():
+            early = ~known & np.isin(labels.keys, label_keys(flags, self._log.open_keys(flags)))
+            both, known = Labels.joined([self._take_early(), labels[early]]), known | early
+            last = both[::-1][np.unique(both.keys[::-1], return_index=True)[1]]
+            self._early.append(key=last.keys, odd=last.odd, withdrawn=last.withdrawn)
         return known
 
     def erase(self, age_us: int) -> None:
@@ -168,6 +176,15 @@ class Windowed(EdgeDetector):
             self._job.result()
         return self.detector
 
+    def _fix_features_if(self, is_taught: bool) -> None:
+        if is_taught:  # a new attribute would make it begin anew, and labels do not come again
+            self._log.layout.columns.fixed = self._records.columns.fixed = True
+
+    def _take_early(self) -> Labels:
+        labels = Labels(*(self._early[name].copy() for name in ("key", "odd", "withdrawn")))
+        self._early.truncate(0)
+        return labels
+
     def _describe(
         self, nodes: NodeBatch | None, row: int, clock: tuple[int, Ints]
     ) -> NodeBatch | None:
@@ -194,7 +211,7 @@ class Windowed(EdgeDetector):
 
         self._collect()
         room, log, records = self.limits.graph_bytes, self._log, self._records
-        number = self._cutter.closed - 1
+        number, early = self._cutter.closed - 1, self._take_early()
         edges = log.close(number, self.detector.span, room // 8)
         if not len(edges):
             return
@@ -206,16 +223,19 @@ class Windowed(EdgeDetector):
         if records.columns.width:
             now_us = int(edges["us"].to_numpy().max())
             described = records.columns.scale(records.of(building.nodes_of(edges)[0], now_us))
+        self._fix_features_if(len(early) > 0)
         self.detector.limit_bytes = room * 3 // 8
-        self._job = _WORK.submit(self._work, edges, copy.deepcopy(log.layout), described)
+        self._job = _WORK.submit(self._work, edges, copy.deepcopy(log.layout), described, early)
 
-    def _work(self, edges: pl.DataFrame, layout: Layout, records: Floats) -> _Done:
+    def _work(self, edges: pl.DataFrame, layout: Layout, records: Floats, early: Labels) -> _Done:
         from detectors.learning.learner import repeatable
         from detectors.windows.building import build
 
         with repeatable():
             window = build(edges, layout, records, self.options.value)
             found = self.detector.score_and_learn(window)
+        if len(early):
+            self.detector.teach(early)
         named = reports.named(self.detector.flags, window, edges, found, whole=self.detector.ranks)
         if not self.votes:
             return _Done(
