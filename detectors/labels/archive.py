@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from detectors.compiled import Flags, Ints, Keys
-from detectors.graph.rows import Rows
+from detectors.labels.held import Held
 from detectors.labels.labels import Labels, label_keys
 from detectors.state import State, Stateful, nested, part
 from detectors.windows.window import Window
@@ -28,7 +28,7 @@ class Archive(Stateful):
         self._kind = kind
         self._windows: list[Window] = []
         self._indexes: list[Keys] = []  # each window's newest items, sorted
-        self._labels = Rows(key=(np.uint64, ()), odd=(np.bool_, ()))  # sorted by key
+        self._labels = Held()
 
     @property
     def nbytes(self) -> int:
@@ -46,9 +46,7 @@ class Archive(Stateful):
         for index in self._indexes:
             known |= _find(index, labels.keys) >= 0
         if known.any():
-            both = Labels.joined([Labels(self._labels["key"], self._labels["odd"]), labels[known]])
-            latest = both[::-1][np.unique(both.keys[::-1], return_index=True)[1]]
-            self._hold(latest.keys[~latest.withdrawn], latest.odd[~latest.withdrawn])
+            self._labels.update(labels[known])
         return known
 
     def lessons(self, count: int, rng: np.random.Generator) -> list[Window]:
@@ -106,13 +104,7 @@ class Archive(Stateful):
         if len(numbers) < len(self._windows):
             self._windows = [self._windows[number] for number in numbers]
             self._indexes = [self._indexes[number] for number in numbers]
-            held = Labels(self._labels["key"].copy(), self._labels["odd"].copy())
-            self._labels.truncate(0)
-            self.teach(held)
-
-    def _hold(self, keys: Keys, odd: Flags) -> None:
-        self._labels.truncate(0)
-        self._labels.append(key=keys, odd=odd)
+            self.teach(self._labels.take())
 
 
 def _find(ordered: Keys, keys: Keys) -> Ints:
