@@ -13,8 +13,8 @@ from detectors.compiled import Doubles, Flags, Floats, Ints, Keys, pair_key
 from detectors.contract import EdgeDetector, Status
 from detectors.graph.batch import EdgeBatch, NodeBatch
 from detectors.graph.clock import EventClock
-from detectors.graph.rows import Rows
 from detectors.graph.snapshots import SnapshotCutter
+from detectors.labels.held import Held
 from detectors.labels.labels import Labels, label_keys
 from detectors.state import State, nested, part
 from detectors.windows import reports
@@ -67,7 +67,7 @@ class Windowed(EdgeDetector):
             events=options.snapshot_events, span_s=options.snapshot_s, sizes=_SIZES
         )
         self._log, self._records = EdgeLog(), NodeRecords()
-        self._early = Rows(key=(np.uint64, ()), odd=(np.bool_, ()), withdrawn=(np.bool_, ()))
+        self._early = Held()
         self._latest = Latest(2 * detector.code_width or 1)
         self._calibrator = Calibrator(warmup_scores=_WARMUP_FINDINGS.get(detector.flags, 1000))
         self._shape: Shape | None = None
@@ -117,9 +117,8 @@ class Windowed(EdgeDetector):
         self._fix_features_if(bool(known.any()))
         if self.detector.supervised and not known.all():
             early = ~known & np.isin(labels.keys, label_keys(flags, self._log.open_keys(flags)))
-            both, known = Labels.joined([self._take_early(), labels[early]]), known | early
-            last = both[::-1][np.unique(both.keys[::-1], return_index=True)[1]]
-            self._early.append(key=last.keys, odd=last.odd, withdrawn=last.withdrawn)
+            self._early.update(labels[early])
+            return known | early
         return known
 
     def erase(self, age_us: int) -> None:
@@ -180,11 +179,6 @@ class Windowed(EdgeDetector):
         if is_taught:  # a new attribute would make it begin anew, and labels do not come again
             self._log.layout.columns.fixed = self._records.columns.fixed = True
 
-    def _take_early(self) -> Labels:
-        labels = Labels(*(self._early[name].copy() for name in ("key", "odd", "withdrawn")))
-        self._early.truncate(0)
-        return labels
-
     def _describe(
         self, nodes: NodeBatch | None, row: int, clock: tuple[int, Ints]
     ) -> NodeBatch | None:
@@ -211,7 +205,7 @@ class Windowed(EdgeDetector):
 
         self._collect()
         room, log, records = self.limits.graph_bytes, self._log, self._records
-        number, early = self._cutter.closed - 1, self._take_early()
+        number, early = self._cutter.closed - 1, self._early.take()
         edges = log.close(number, self.detector.span, room // 8)
         if not len(edges):
             return
