@@ -2,7 +2,7 @@
 
 An autoencoder attends to a node's differences from those one and two hops away, and then to the
 hops. A critic learns to tell its codes from a generator's. Here both stages train at once, on a
-few neighbours drawn for each hop. Half the fakes are plain noise, since a critic that its
+few neighbours drawn for each hop. Half the fakes are wide noise, since a critic that its
 generator has caught up with knows nothing of what is rare.
 """
 
@@ -37,7 +37,7 @@ class Aegis(Method):
         x, nodes = features(window), torch.from_numpy(rng.integers(window.num_nodes, size=_BATCH))
         z = self._encode(self.project(x), nodes, window, rng)
         made, plain = noise(rng, 2, _BATCH // 2, _WIDTH)
-        fake = torch.cat([self.generator(made), plain])
+        fake = torch.cat([self.generator(made), plain * noise(rng, len(plain), 1).abs().exp()])
         game = adversarial_loss(self.critic, _standardised(z.detach()), fake)
         errors: Tensor = self.decoder(z, x[nodes])
         return errors.mean() + game

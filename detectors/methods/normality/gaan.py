@@ -10,12 +10,12 @@ from torch import Tensor, nn
 from torch.nn.functional import softplus
 
 from detectors.contract import Options
-from detectors.parts.encoders.inputs import features
+from detectors.parts.encoders.inputs import centred, features
 from detectors.parts.encoders.mlp import mlp
 from detectors.parts.objectives.adversarial import adversarial_loss, noise
 from detectors.parts.objectives.structure import non_links, products, some_links
 from detectors.parts.readouts.errors import blended
-from detectors.parts.relations.links import link_means, links
+from detectors.parts.relations.links import degrees, link_means, links
 from detectors.windows.contract import Findings, Shape
 from detectors.windows.method import Method, Rng
 from detectors.windows.window import Window
@@ -47,15 +47,17 @@ class Gaan(Method):
 
     def loss(self, window: Window, rng: Rng) -> Tensor:
         x, real = features(window), some_links(window, rng, _PAIRS)
-        fake = torch.cat([self._made(rng, 2, _PAIRS // 2), x[non_links(window, real[0], rng)]], 1)
+        made, unlinked = self._made(rng, _PAIRS), x[non_links(window, real[0], rng)]
+        fake = torch.cat([made.view(2, _PAIRS // 2, -1), unlinked], dim=1)
         return adversarial_loss(self.critic, x[real], fake)
 
     def score(self, window: Window, rng: Rng) -> Findings:
         z = self.critic.encoder(x := features(window))
         doubts = softplus(_DOUBT - products(z, links(window)))
         nearest = torch.cdist(x, self._made(rng, _MADE)).amin(1)
-        return blended(structure=link_means(doubts, window), attributes=nearest)
+        summed = link_means(doubts, window) * degrees(window)
+        return blended(structure=summed.sqrt(), attributes=nearest)
 
-    def _made(self, rng: Rng, *shape: int) -> Tensor:
-        made: Tensor = self.generator(noise(rng, *shape, _NOISE))
-        return made
+    def _made(self, rng: Rng, count: int) -> Tensor:
+        """Made rows have the real ones' scale, or length alone would give them away."""
+        return centred(self.generator(noise(rng, count, _NOISE)))

@@ -20,6 +20,8 @@ _WIDTH = 32
 class OcGnn(Method):
     """Flags nodes that break a pattern which the rest, with their neighbours, keep."""
 
+    rate = 1e-3
+
     def __init__(self, shape: Shape, options: Options) -> None:
         super().__init__(shape, options)
         self.first = nn.Linear(shape.node_width, 2 * _WIDTH, bias=False)

@@ -13,7 +13,7 @@ def centred(rows: Tensor) -> Tensor:
     All columns share the one scale. A scale for each would make a rare word outweigh the rest.
     """
     rows = rows - rows.mean(0)
-    return rows.mul_(LENGTH / (rows.norm(dim=1).square().mean().sqrt() + 1e-12))
+    return rows * (LENGTH * len(rows) ** 0.5 / (rows.norm() + 1e-12))
 
 
 def features(window: Window) -> Tensor:
