@@ -18,7 +18,7 @@ from detectors.windows.contract import Shape
 from detectors.windows.method import Method, Rng
 from detectors.windows.window import Window
 
-_HIDDEN, _WIDTH, _MIXING = 32, 8, 0.7
+_HIDDEN, _WIDTH, _MIXING, _MIXED = 32, 8, 0.7, 10_000
 _ENERGY = 0.01  # much more, and the codes shrink to a point
 
 
@@ -34,7 +34,7 @@ class SpecAe(Method):
 
     def loss(self, window: Window, rng: Rng) -> Tensor:
         z, errors = self._encode(window)
-        return errors.mean() + _ENERGY * self.mixture.loss(z)
+        return errors.mean() + _ENERGY * self.mixture.loss(z[rng.permutation(len(z))[:_MIXED]])
 
     def score(self, window: Window, rng: Rng) -> Tensor:
         energy: Tensor = self.mixture(self._encode(window)[0])

@@ -8,13 +8,14 @@ from torch.nn.functional import softplus
 from detectors.parts.relations.links import links
 from detectors.windows.window import Window
 
-MOST_PAIRS = 20_000
+MOST_PAIRS, _AT_ONCE = 20_000, 60_000
 
 
 def products(z: Tensor, pairs: Tensor, other: Tensor | None = None) -> Tensor:
     """For ``(2, pairs)``, each source's code times its target's, which may be among others."""
     other = z if other is None else other
-    return (z.index_select(0, pairs[0]) * other.index_select(0, pairs[1])).sum(1)
+    runs = pairs.split(_AT_ONCE, dim=1)
+    return torch.cat([(z.index_select(0, i) * other.index_select(0, j)).sum(1) for i, j in runs])
 
 
 def some_links(window: Window, rng: np.random.Generator, most: int = MOST_PAIRS) -> Tensor:

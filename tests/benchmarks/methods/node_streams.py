@@ -54,7 +54,9 @@ def main():
     rated = pl.read_parquet(given.folder / "bitcoin_alpha.parquet").drop("rating")
     users = rated_users(rated)
     print(f"degree   bitcoin_alpha AUC {roc_auc_score(users['label'], users['degree']):.3f}")
-    scanned = {s: with_scanner(pl.read_parquet(given.folder / f"{s}.parquet")) for s in given.streams}
+    scanned = {
+        s: with_scanner(pl.read_parquet(given.folder / f"{s}.parquet")) for s in given.streams
+    }
     for name in given.methods:
         began = time.process_time()
         findings, incidents = run(name, rated, snapshot_events=RATED_SNAPSHOT)

@@ -85,7 +85,6 @@ def main():
         parser.error("give a folder, or --large")
     for name in given.methods:
         resolve_name(CATALOGUE[name].target)
-    print(f"{peak_mb():.0f} MB before any graph")
     for graph in ["large"] if given.large else given.graphs:
         if given.large:
             path, (window, odd) = None, planted("misplaced", nodes=200_000)
@@ -94,7 +93,7 @@ def main():
             window, odd = Window.of(arrays["edge_index"], x=arrays["x"]), arrays["y"]
         # A copy of the window, so that no fit finds its links ready.
         by_degree = roc_auc_score(odd, degrees(Window.of(window.edge_index, x=window.x)))
-        print(f"{graph:10} {'degree':8} AUC {by_degree:.3f}")
+        print(f"{graph:10} {'degree':8} AUC {by_degree:.3f}; the peak so far is {peak_mb():.0f} MB")
         for name in given.methods:
             line = described(apart(name, window, odd, given.seed, given.steps))
             if path and (run := peer(given, name, path)):
