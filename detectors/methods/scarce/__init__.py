@@ -2,4 +2,29 @@
 
 from detectors.entry import Entry
 
-ENTRIES: tuple[Entry, ...] = ()
+ENTRIES = (
+    Entry(
+        "meta-gdn",
+        f"{__name__}.meta_gdn:MetaGdn",
+        "Nodes like a few labelled ones, adapting from window to window",
+        "nodes",
+        ("labels",),
+        experimental=True,
+    ),
+    Entry(
+        "gal",
+        f"{__name__}.gal:Gal",
+        "Nodes like the labelled and the flagged ones, by a margin loss",
+        "nodes",
+        ("labels",),
+        experimental=True,
+    ),
+    Entry(
+        "noise-cleaner",
+        f"{__name__}.noise_cleaner:NoiseCleaner",
+        "Groups, and their odd parts, from labels on whole groups",
+        "groups",
+        ("group", "labels"),
+        experimental=True,
+    ),
+)
