@@ -34,6 +34,7 @@ class Reason(msgspec.Struct, kw_only=True, frozen=True):
         "surge",
         "odd_number",
         "rare_value",
+        "confirmed",
         "finding",
         "origin",
     ]

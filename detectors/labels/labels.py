@@ -5,19 +5,17 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
-import pyarrow as pa
 
-from detectors.compiled import Flags, Keys, mix
+from detectors.compiled import Flags, Keys
 from detectors.errors import InvalidEdgesError
 from detectors.graph.batch import keys_of
-from detectors.graph.keys import node_keys
 
 KINDS = ("edges", "nodes", "groups")
 
 
 def label_keys(kind: str, keys: Keys) -> Keys:
-    """The keys under which items are labelled, so that an event and a node may share an id."""
-    return mix(keys ^ node_keys(pa.array([kind])))  # type: ignore[arg-type,return-value]
+    """The keys under which items are labelled. Their last two bits are the kind's number."""
+    return keys << np.uint64(2) | np.uint64([*KINDS, kind].index(kind))
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,13 +8,15 @@ import safetensors.torch
 from torch import Tensor
 
 from detectors.alerts.alert import Reason
-from detectors.compiled import Doubles
+from detectors.compiled import Doubles, Flags, Keys
 from detectors.contract import EXPLAINED_EDGES, EdgeDetector, Options, Status
 from detectors.features.memory import GraphMemory
 from detectors.features.surprises import Surprises
 from detectors.graph.batch import EdgeBatch
 from detectors.graph.clock import EventClock
 from detectors.graph.snapshots import SnapshotCutter
+from detectors.labels.feedback.feedback import Feedback
+from detectors.labels.labels import Labels
 from detectors.learning.adaptation import Adaptation
 from detectors.learning.learner import arrays, seeded, tensors, usable_device
 from detectors.learning.planting import KINDS
@@ -49,6 +51,7 @@ class OddGraph(EdgeDetector):
 
     A head reads both ends' states, the likeness of their neighbourhoods and their counts up to the
     event. It was pretrained on planted incidents, and adapts by planting more in the live stream.
+    Labels, if any come, revise its scores.
 
     Parameters
     ----------
@@ -77,6 +80,7 @@ class OddGraph(EdgeDetector):
         "_surprises",
         "_rehearsal",
         "_adaptation",
+        "_feedback",
     )
     tail = ((1.0, 1.0), (3.0, 0.01), (5.0, 0.003), (11.0, 0.0005), (17.0, 1e-5))
     decisive = 13.0
@@ -95,7 +99,14 @@ class OddGraph(EdgeDetector):
         self._graph = GraphMemory()
         self._surprises = Surprises()
         self._rehearsal = Rehearsal()
+        self._feedback = Feedback(self.options.seed)
         self._recent: list[tuple[int, EdgeBatch, Evidence]] = []
+
+    @property
+    def version(self) -> str:  # type: ignore[override]
+        """The pretrained weights' fingerprint, and the number of any updates from labels."""
+        updates = self._feedback.adopted
+        return f"{self._fingerprint}+{updates}" if updates else self._fingerprint
 
     def score_and_learn(self, batch: EdgeBatch) -> Doubles:
         scores: list[Doubles] = []
@@ -103,7 +114,7 @@ class OddGraph(EdgeDetector):
         for rows, closes in self._cutter.split(batch.time):
             edges = batch[rows]
             evidence = self._arrive(edges)
-            scores.append(evidence.odds().ravel())
+            scores.append(self._feedback.revise(edges, evidence, self.limits))
             self._recent.append((rows.start, edges, evidence))
             while len(self._recent) > 1 and self._recent[1][0] <= rows.stop - EXPLAINED_EDGES:
                 del self._recent[0]
@@ -113,7 +124,14 @@ class OddGraph(EdgeDetector):
 
     def explain(self, row: int) -> list[Reason]:
         start, edges, evidence = next(run for run in reversed(self._recent) if run[0] <= row)
-        return explain(edges, evidence, row - start, self._network.head.centre.numpy())
+        own = explain(edges, evidence, row - start, self._network.head.centre.numpy())
+        return self._feedback.explain(edges, evidence, row - start) + own
+
+    def teach(self, labels: Labels) -> Flags:
+        return self._feedback.teach(labels)
+
+    def choose(self, event_keys: Keys, count: int) -> list[tuple[int, float]]:
+        return self._feedback.choose(event_keys, count)
 
     def status(self) -> Status:
         return Status(
@@ -123,6 +141,7 @@ class OddGraph(EdgeDetector):
             loss=self._adaptation.loss,
             evicted=self._evicted,
             expired=self._expired,
+            **self._feedback.counts(),
         )
 
     def erase(self, age_us: int) -> None:
@@ -130,6 +149,7 @@ class OddGraph(EdgeDetector):
         self._expired += self._graph.erase(until_us, self._advance)
         self._surprises.erase(until_us)
         self._rehearsal.erase(until_us)
+        self._feedback.erase(until_us)
 
     def state_views(self) -> State:
         """Holds the pretrained weights too, so that it outlives those that ship."""
@@ -144,7 +164,7 @@ class OddGraph(EdgeDetector):
     def _adopt(self, network: Network) -> None:
         """It is only read, so many graphs can share one."""
         self._network, self._advance = network, network.states.advancer()
-        self.version = network.fingerprint()
+        self._fingerprint = network.fingerprint()
         self._adaptation = Adaptation(network.head, usable_device(self.options.device))
 
     def _arrive(self, edges: EdgeBatch) -> Evidence:
@@ -167,6 +187,7 @@ class OddGraph(EdgeDetector):
                 self._adaptation.add(planted, seen, is_surging(seen), rng)
             self._adaptation.train(replays, rng)
         self._rehearsal.close(self._graph)
-        self._evicted += self._graph.fit(self.limits.graph_bytes)
+        room = self.limits.graph_bytes - self._feedback.borrowed(self.limits)
+        self._evicted += self._graph.fit(room)
         self._surprises.fit(self.limits.side_bytes)
         self._adaptation.fit(self.limits.side_bytes)

@@ -17,6 +17,7 @@ const REASONS = {
   surge: "Surge",
   odd_number: "Odd number",
   rare_value: "Rare value",
+  confirmed: "Like confirmed cases",
   origin: "Likely origin",
 };
 const OWN_FIELDS = ["src", "dst", "time", "score", "p_value"];

@@ -1,0 +1,1 @@
+"""How the default detector learns from labels. ``docs/feedback.md`` explains it."""

@@ -1,0 +1,62 @@
+"""The labelled edges, which outlive their rows in the store."""
+
+import numpy as np
+
+from detectors.compiled import Doubles, Flags, Floats, Records
+from detectors.graph.clock import US
+from detectors.labels.feedback.store import ROW, Store
+from detectors.labels.feedback.traits import nearness
+from detectors.labels.labels import Labels
+from detectors.state import Stateful
+
+CASE = np.dtype([("label", "u8"), ("y", "f4"), *ROW.descr])
+"""A stored edge with its label's key, and ``y``: 1 if confirmed, 0 if cleared, NaN if withdrawn."""
+
+_MOST_PER_CLASS = 512
+_NEAR = 11.0
+
+
+class Cases(Stateful):
+    """The latest labelled edges of each class, in their labels' order of arrival."""
+
+    saved = ("rows",)
+
+    def __init__(self) -> None:
+        self.rows: Records = np.empty(0, CASE)
+
+    def teach(self, labels: Labels, store: Store) -> Flags:
+        """Join labels to their edges, and say which had any."""
+        last = len(labels) - 1 - np.unique(labels.keys[::-1], return_index=True)[1]
+        y = np.where(labels.withdrawn, np.nan, labels.odd)
+        arrived = np.sort(last)
+        owners, edges = store.find(labels.keys[arrived])
+        found = np.empty(len(edges), CASE)
+        found[list(ROW.names or ())] = edges
+        found["label"], found["y"] = labels.keys[arrived[owners]], y[arrived[owners]]
+        # A label whose edges have left the store can still be changed.
+        rows = self.rows[~np.isin(self.rows["label"], found["label"])]
+        changed = np.isin(rows["label"], labels.keys)
+        rows["y"][changed] = y[last[labels.keys[last].searchsorted(rows["label"][changed])]]
+        self.rows = np.concatenate([rows, found])
+        return np.isin(labels.keys, self.rows["label"])
+
+    def fit(self, limit_bytes: int) -> None:
+        """Drop the withdrawn, and the oldest of a class past its share."""
+        most = min(limit_bytes // (2 * CASE.itemsize), _MOST_PER_CLASS)
+        kept = [np.flatnonzero(self.rows["y"] == y)[::-1][:most] for y in (0, 1)]
+        self.rows = self.rows[np.sort(np.concatenate(kept))]
+
+    def erase(self, until_us: int) -> None:
+        """Drop the edges up to a time."""
+        self.rows = self.rows[self.rows["second"] > until_us // US]
+
+    def shares(self) -> Doubles:
+        """Each edge's share of its label, which is 1 unless that is of a node or a group."""
+        _, label, edges = np.unique(self.rows["label"], return_inverse=True, return_counts=True)
+        return 1 / edges[label]
+
+    def agreement(self, standard: Floats) -> Doubles:
+        """How far the labels of the edges most like each, itself among them, agree with its own."""
+        votes, y = nearness(standard, standard, _NEAR) * self.shares(), self.rows["y"]
+        found: Doubles = (votes * (y[:, None] == y)).sum(axis=1) / votes.sum(axis=1)
+        return found

@@ -1,0 +1,137 @@
+"""Raising the edges that deviate from the stream as the confirmed ones do."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from detectors.compiled import Bytes, Doubles, Flags, Floats, Ints
+from detectors.labels.feedback.traits import WIDTH, Scale
+from detectors.lanes import LANES
+from detectors.learning.learner import Learner
+from detectors.nn.dense import dense
+from detectors.parts.objectives.deviation import deviation_loss
+from detectors.state import Stateful
+
+FOLDS = 5
+
+_STEPS, _RATE, _PENALTY = 30, 0.05, 0.03
+_CLEARED_IN_TESTS = 0.1
+_PER_DEVIATION, _MOST_DEVIATION = 3.0, 4.0
+_CLEAR_SCORE, _CLEAR_SLOPE = 2.7, 2.0
+_KNOTS, _TAIL_RANK = 48, 4
+
+
+class Lesson(NamedTuple):
+    """Edges with ``y``, which is NaN for the unlabelled, their weights, and their folds."""
+
+    traits: Bytes
+    y: Floats
+    weight: Doubles
+    fold: Ints
+
+
+class Lift(Stateful):
+    """Meta-GDN's deviation score (Ding et al. 2021), added to the detector's own.
+
+    It is linear and has no meta step, since a few verdicts fit no more. It is the mean of five
+    scorers, each trained without one fold of the labels, so any label can test it.
+
+    An edge that is clearly odd without feedback counts as fully deviant, so kinds that nobody has
+    labelled keep their scores. The sum is mapped back to the scores' own quantiles, so as many
+    edges are flagged as before.
+    """
+
+    saved = ("_scorers", "_weight", "_bias", "_knots")
+
+    def __init__(self) -> None:
+        self._scorers = np.zeros((WIDTH, FOLDS), np.float32)
+        self._weight, self._bias = np.zeros((WIDTH, LANES), np.float32), np.zeros(LANES, np.float32)
+        self._knots = np.zeros((2, 0))
+
+    @property
+    def is_active(self) -> bool:
+        """Whether it changes any score."""
+        return bool(self._knots.size)
+
+    def deviations(self, traits: Bytes) -> Floats:
+        """How far edges lie towards the confirmed ones, in standard deviations of the stream."""
+        return dense(traits.astype(np.float32), self._weight, self._bias)[:, 0]
+
+    def __call__(self, traits: Bytes, scores: Doubles) -> Doubles:
+        """Give the scores with feedback."""
+        if not self.is_active:
+            return scores
+        lifted, (before, after) = self._lifted(traits, scores), self._knots
+        mapped = np.interp(lifted, before, after) + np.minimum(lifted - before[0], 0)
+        return np.where(lifted < before[-1], mapped, scores)
+
+    def learn(self, lesson: Lesson, scale: Scale) -> tuple[bool, bool]:
+        """Train anew, and keep whichever does best on held-back labels: that, the old, or none.
+
+        Says whether the scorers changed, and whether new ones were refused.
+        """
+        choices = [np.zeros_like(self._scorers), self._scorers]
+        if is_taught := bool((lesson.y == 1).any()):
+            choices.append(_trained(lesson, scale))
+        best = int(np.argmin([_held_back_loss(each, lesson) for each in choices]))
+        has_changed = not np.array_equal(choices[best], self._scorers)
+        self._scorers = choices[best]
+        return has_changed, is_taught and best < 2
+
+    def calibrate(self, traits: Bytes, scores: Doubles) -> None:
+        """Fit the deviations' scale, and the map back to scores, on a sample of the stream."""
+        self._weight[:, 0], self._bias[0], self._knots = (
+            self._scorers.mean(axis=1),
+            0,
+            np.zeros((2, 0)),
+        )
+        raw = self.deviations(traits)
+        if not (spread := raw.std()):
+            return
+        self._weight /= spread
+        self._bias[0] = -raw.mean() / spread
+        ranks = np.geomspace(len(scores), min(_TAIL_RANK, len(scores)), _KNOTS).astype(np.int64)
+        knots = np.sort([self._lifted(traits, scores), scores])[:, -ranks]
+        clear = _CLEAR_SCORE + _MOST_DEVIATION / _CLEAR_SLOPE
+        last = np.array([[clear + _PER_DEVIATION * _MOST_DEVIATION], [clear]])
+        knots = np.hstack([knots[:, (knots < last).all(axis=0)], last])
+        self._knots = knots[:, np.unique(knots[0], return_index=True)[1]]
+
+    def _lifted(self, traits: Bytes, scores: Doubles) -> Doubles:
+        deviations = np.maximum(self.deviations(traits), _CLEAR_SLOPE * (scores - _CLEAR_SCORE))
+        return scores + _PER_DEVIATION * deviations.clip(0, _MOST_DEVIATION)
+
+
+def _weights(lesson: Lesson, chosen: Flags, cleared: float) -> Tensor:
+    """Shape ``(edges, columns)``: in each column of ``chosen``, the confirmed weigh 1 in all.
+
+    So do the normal ones, of which the cleared have the given share and the unlabelled the rest.
+    """
+    y, weights = lesson.y, np.zeros(chosen.shape, np.float32)
+    for own, total in ((y == 1, 1), (y == 0, cleared), (np.isnan(y), 1 - cleared)):
+        shares = lesson.weight[own, None] * chosen[own]
+        weights[own] = total * shares / shares.sum(axis=0).clip(1e-9)
+    return torch.from_numpy(weights)
+
+
+def _trained(lesson: Lesson, scale: Scale) -> Floats:
+    rows, y = torch.from_numpy(scale.standard(lesson.traits)), torch.from_numpy(lesson.y)[:, None]
+    # False alerts are much like true ones, so to push them down here would undo the lesson.
+    weights = _weights(lesson, lesson.fold[:, None] != np.arange(FOLDS), cleared=0)
+    scorers = nn.Parameter(torch.zeros(WIDTH, FOLDS))
+    learner = Learner(nn.ParameterList([scorers]), rate=_RATE, penalty=_PENALTY)
+    for step in range(_STEPS):
+        learner.step(deviation_loss(rows @ scorers, y, weights), pace=1 - step / _STEPS)
+    return scorers.detach().numpy() / scale.spread[:, None]
+
+
+def _held_back_loss(scorers: Floats, lesson: Lesson) -> float:
+    """The deviation loss, with each label scored by the scorer that was not trained on it."""
+    raw, y = torch.tensor(lesson.traits).float() @ torch.from_numpy(scorers), torch.tensor(lesson.y)
+    usual = raw[y.isnan()]
+    deviations = (raw - usual.mean(dim=0)) / usual.std(dim=0, correction=0).clamp(min=1e-6)
+    held_back = deviations[torch.arange(len(y)), torch.from_numpy(lesson.fold)]
+    weights = _weights(lesson, np.ones((len(y), 1), np.bool_), _CLEARED_IN_TESTS)
+    return float(deviation_loss(held_back, y, weights[:, 0]))
