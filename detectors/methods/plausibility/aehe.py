@@ -48,8 +48,8 @@ class Aehe(Method):
             one, other = pairs = paths[places].clamp(min=0)
             agreement = weight[window.node_type[one], window.node_type[other]]
             found.append(agreement * products(codes, pairs))
-        ready: Tensor = readiness[paths[1:]].sum(0)
-        return ready + found[0] + found[1] * (paths[0] >= 0)
+        usual: Tensor = readiness[paths[1:]].sum(0) + found[0] + found[1] * (paths[0] >= 0)
+        return usual
 
     def loss(self, window: Window, rng: Rng) -> Tensor:
         drawn = torch.from_numpy(rng.integers(window.num_edges, size=_BATCH))

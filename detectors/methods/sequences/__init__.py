@@ -38,6 +38,5 @@ ENTRIES: tuple[Entry, ...] = (
         "detectors.methods.sequences.gdn:Gdn",
         "Nodes whose count or reading misses its forecast, which is published too",
         flags="nodes",
-        experimental=True,
     ),
 )

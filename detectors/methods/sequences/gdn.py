@@ -9,7 +9,7 @@ once, and a second output forecasts two snapshots ahead, as an early warning.
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import huber_loss, leaky_relu, normalize
+from torch.nn.functional import l1_loss, leaky_relu, normalize
 
 from detectors.compiled import Doubles, Ints
 from detectors.contract import Options
@@ -52,7 +52,7 @@ class Forecaster(Method):
         known = np.flatnonzero(window.x[:, : 1 - _AHEAD].isfinite().any(0))
         stops = torch.from_numpy(rng.choice(known[_LAGS:], _BATCH))
         actual = window.x[:, stops[:, None] + torch.arange(_AHEAD)]
-        return huber_loss(self(window, stops)[actual.isfinite()], actual[actual.isfinite()])
+        return l1_loss(self(window, stops)[actual.isfinite()], actual[actual.isfinite()])
 
     def score(self, window: Window, rng: Rng) -> Findings:
         expected, ahead = self(window, window.x.shape[1] - torch.tensor([1, 0])).double().unbind(1)
