@@ -11,8 +11,11 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from stream.runtime.outputs import json_records
 from tests.support.cluster import Kafka
-from tests.support.triage import HOSTILE, TOKEN, alert, console, put
+from tests.support.commands import until
+from tests.support.streams import traffic
+from tests.support.triage import HOSTILE, TOKEN, alert, console, put, worker
 
 expect.set_options(timeout=60_000)
 
@@ -112,6 +115,39 @@ def test_an_analyst_triages_an_incident_of_the_demo(page, demo):
     page.get_by_role("button", name="Undo").click()
     page.locator("dialog").get_by_role("button", name="Undo").click()
     expect(page.get_by_text("No active mutes")).to_be_visible()
+
+
+def test_an_analyst_labels_cases_and_a_false_alarm(page, fast_kafka):
+    def held(count):
+        expect(page.locator(".tile").first).to_have_text(f"Labelled edges held{count}")
+
+    fast_kafka.create()
+    fast_kafka.send(json_records(edges := traffic(ordinary=6000, incidents=1).drop("id")))
+    with worker(fast_kafka) as site:
+        until(lambda: site.metric("events_total", outcome="scored") == len(edges))
+        page.goto(f"{site.url}/#/labels")
+        rows = page.locator("tbody tr")
+        expect(rows).to_have_count(20)
+        first = rows.first.inner_text()
+        for row, answer in ((0, "Odd"), (1, "Normal"), (2, "Odd"), (2, "Odd")):
+            button = rows.nth(row).get_by_role("button", name=answer)
+            was = button.get_attribute("aria-pressed")
+            button.click()
+            expect(button).not_to_have_attribute("aria-pressed", was)
+        until(lambda: site.metric("labels_total", outcome="used") == 4)
+        held(2)
+        assert rows.first.inner_text() == first
+        page.get_by_role("button", name="Choose again").click()
+        expect(rows.first).not_to_have_text(first, use_inner_text=True)
+
+        page.get_by_role("link", name="Incidents").click()
+        page.locator("a.row").first.click()
+        page.get_by_role("button", name="Mark benign").click()
+        page.get_by_label("Your name").fill("ops")
+        page.get_by_label("It was a false alarm").check()
+        page.get_by_role("button", name="Mute its repeats").click()
+        expect(page.locator(".verdict")).to_contain_text("It labels 10 events as normal")
+        until(lambda: site.metric("labels_total", outcome="used") == 14)
 
 
 def test_the_list_is_live_and_works_by_keyboard(page, fast_kafka):

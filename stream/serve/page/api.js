@@ -19,7 +19,9 @@ async function ask(path, options = {}) {
 
 export const get = (name, query) => ask(`${name}?${query}`);
 
+export const post = (name, data) => ask(name, { method: "POST", body: JSON.stringify(data) });
+
 export async function judge(feedback) {
-  await ask("feedback", { method: "POST", body: JSON.stringify(feedback) });
+  await post("feedback", feedback);
   dispatchEvent(new Event("stale"));
 }

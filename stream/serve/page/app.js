@@ -6,19 +6,20 @@
 import { get } from "./api.js";
 import { empty, facts, fill, h, openDialog } from "./dom.js";
 import { incidentPage } from "./incident.js";
+import { labelsPage } from "./labels.js";
 import { mutesPage } from "./mutes.js";
 import { nodePage } from "./node.js";
 import { overviewPage } from "./overview.js";
 import { showFault, showStatus } from "./status.js";
 
-const PAGES = new Map([["/incident", incidentPage], ["/node", nodePage], ["/mutes", mutesPage]]);
+const PAGES = new Map([["/incident", incidentPage], ["/node", nodePage], ["/mutes", mutesPage], ["/labels", labelsPage]]);
 const REFRESH_MS = 2000, LOADING_MS = 400, HIDDEN_MS = 30_000;
 const SHORTCUTS = [
   ["j  k", "Next and previous incident"],
   ["Enter", "Open it"],
   ["/", "Search"],
   ["b  c  u", "Mark benign, confirm, undo"],
-  ["i  m", "Go to the incidents, the mutes"],
+  ["i  m  l", "Go to the incidents, the mutes, the labels"],
   ["Esc", "Back to the list"],
 ];
 const main = document.getElementById("page");
@@ -96,7 +97,7 @@ function showShortcuts() {
 }
 
 const toList = () => page?.name !== "incidents" && location.assign(sessionStorage.list);
-const KEYS = { j: () => step(1), k: () => step(-1), i: toList, Escape: toList, m: () => location.assign("#/mutes"), "?": showShortcuts };
+const KEYS = { j: () => step(1), k: () => step(-1), i: toList, Escape: toList, m: () => location.assign("#/mutes"), l: () => location.assign("#/labels"), "?": showShortcuts };
 
 addEventListener("keydown", (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog")) return;

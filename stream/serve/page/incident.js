@@ -3,7 +3,7 @@
 import { activityCard } from "./activity.js";
 import { backLink, card, empty, facts, h, incidentUrl, legend, live, nodeLink, table } from "./dom.js";
 import { capital, compact, duration, some, stamp, utc, whole } from "./format.js";
-import { badge, roughly, shapeLabel, stateName, tags } from "./rows.js";
+import { badge, roughly, shapeLabel, stateName, tagColumns, tags } from "./rows.js";
 import { subgraph } from "./subgraph.js";
 import { askBenign, askConfirmed, askUndo, verdictBanner } from "./verdict.js";
 
@@ -20,7 +20,6 @@ const REASONS = {
   confirmed: "Like confirmed cases",
   origin: "Likely origin",
 };
-const OWN_FIELDS = ["src", "dst", "time", "score", "p_value"];
 
 function drawTitle({ alert, row }, actions) {
   const action = (selector, key, text) => h(selector, { onclick: actions[key] }, text, h("kbd", { "aria-hidden": "true" }, key));
@@ -32,13 +31,11 @@ function drawTitle({ alert, row }, actions) {
 }
 
 function samplesCard({ samples, graph }) {
-  const extra = [...new Set(samples.flatMap(Object.keys))]
-    .filter((name) => !OWN_FIELDS.includes(name) && samples.some((sample) => sample[name] !== null));
-  const text = (value) => (typeof value === "object" && value !== null ? JSON.stringify(value) : value === false ? "false" : value);
-  const rows = samples.map((sample) => [
+  const [extra, cells] = tagColumns(samples);
+  const rows = samples.map((sample, place) => [
     stamp(sample.time), nodeLink(sample.src, graph), nodeLink(sample.dst, graph),
     compact(sample.score), Number(sample.p_value).toExponential(0),
-    ...extra.map((name) => h("span.soft", [text(sample[name])])),
+    ...cells[place],
   ]);
   return card("Oddest edges", null, table(["Time, UTC", "Source", "Target", "#Score", "#p-value", ...extra], rows, ".tight"));
 }
@@ -94,7 +91,7 @@ export function incidentPage() {
     keys,
     element: h(".stack", top, body),
     show({ status, ...found }) {
-      data = found;
+      data = { ...found, learns: !status.unlearned };
       showTop(found, status.is_loaded, roughly(status.now));
       showBody(found.alert, found.steps);
     },

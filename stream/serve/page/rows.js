@@ -33,6 +33,16 @@ export const tags = (row) => [
   row.verdict && badge(row.verdict),
 ];
 
+const OWN_FIELDS = ["src", "dst", "time", "score", "p_value"];
+
+/** The names of the other fields that some quoted edges have, and each edge's cells. */
+export function tagColumns(edges) {
+  const names = [...new Set(edges.flatMap(Object.keys))]
+    .filter((name) => !OWN_FIELDS.includes(name) && edges.some((edge) => edge[name] !== null));
+  const text = (value) => (typeof value === "object" && value !== null ? JSON.stringify(value) : value === false ? "false" : value);
+  return [names, edges.map((edge) => names.map((name) => h("span.soft", [text(edge[name])])))];
+}
+
 export const stateName = (status) => ({ closed: "Closed", merged: "Merged" })[status] ?? "Open";
 
 function incidentRow(row, now) {

@@ -6,8 +6,9 @@ import { capital, compact, duration, some } from "./format.js";
 const part = (id, draw) => live(document.getElementById(id), draw);
 
 const showNav = part("nav", (name, listAddress, mutes) => [
-  h("a", { href: listAddress, "aria-current": name !== "mutes" && "page" }, "Incidents"),
+  h("a", { href: listAddress, "aria-current": !["mutes", "cases"].includes(name) && "page" }, "Incidents"),
   h("a", { href: "#/mutes", "aria-current": name === "mutes" && "page" }, "Mutes", mutes > 0 && h("span.count", mutes)),
+  h("a", { href: "#/labels", "aria-current": name === "cases" && "page" }, "Labels"),
 ]);
 
 const showHealth = part("health", (tone, state, figures) => [

@@ -19,6 +19,7 @@ function ask(title, action, feedback, ...content) {
   const onsubmit = async (event) => {
     event.preventDefault();
     const fields = Object.fromEntries(new FormData(event.target));
+    if (fields.normal) fields.normal = true;
     if (fields.by) localStorage.by = fields.by;
     confirm.disabled = true;
     try {
@@ -38,7 +39,7 @@ const nameField = () => h("label", "Your name", h("input", { name: "by", value: 
 
 const noteField = (placeholder) => h("label", "Why", h("input", { name: "note", placeholder, maxlength: 1000, autocomplete: "off" }));
 
-export function askBenign({ alert, scope, mute_for: usual }) {
+export function askBenign({ alert, scope, mute_for: usual, learns }) {
   const spans = Object.entries({ ...SPANS, [usual]: SPANS[usual] ?? usual });
   ask("Mark as benign", "Mute its repeats", { incident: alert.id, verdict: "benign", scope },
     h("p.soft", "Alerts stay quiet only if they match all of this. A larger incident, another shape or another node alerts again."),
@@ -50,28 +51,33 @@ export function askBenign({ alert, scope, mute_for: usual }) {
     ])),
     h(".pair", nameField(),
       h("label", "Mute for", h("select", { name: "mute_for" }, spans.map(([value, text]) => h("option", { value, selected: value === usual }, text))))),
-    noteField("The weekly vulnerability scan"));
+    noteField("The weekly vulnerability scan"),
+    learns && h("label.check", h("input", { type: "checkbox", name: "normal" }),
+      h("span", "It was a false alarm: learn that such edges are normal",
+        h("p.small.soft", "Leave this off if it was odd but expected, as a known scanner is."))));
 }
 
-export function askConfirmed({ alert }) {
+export function askConfirmed({ alert, learns }) {
   ask("Confirm this incident", "Confirm", { incident: alert.id, verdict: "confirmed" },
-    h("p.soft", "Everyone who uses the console will see that it is real. Any mute from it ends."),
+    h("p.soft", "Everyone who uses the console will see that it is real. Any mute from it ends.", learns && " Its oddest edges are labelled as odd, to learn from."),
     nameField(), noteField("A ticket, or what you found"));
 }
 
-export function askUndo({ incident, verdict, scope }) {
+export function askUndo({ incident, verdict, scope, labelled }) {
   ask("Undo this verdict", "Undo", { incident, verdict: "undo" },
-    h("p.soft", verdict === "benign" ? "Its repeats will alert again." : "The incident will be unreviewed again."),
+    h("p.soft", verdict === "benign" ? "Its repeats will alert again." : "The incident will be unreviewed again.",
+      labelled.length > 0 && " The labels from it are withdrawn."),
     scope && h(".scope", scopeText(scope)));
 }
 
 export function verdictBanner(given, isOutgrown, now) {
-  const { verdict, by, note, at, until, scope } = given;
+  const { verdict, by, note, at, until, scope, labelled } = given;
   const isOver = until !== null && until <= now;
   const mute = isOver ? "Its mute has expired." : scope && `Muted ${until === null ? "until undone" : `for another ${duration(until - now)}`}: ${scopeText(scope)}.`;
   return h(`.card.line.verdict.${isOutgrown ? "escalated" : verdict}`,
     h("div",
       h("p", h("b", capital(verdict)), by && `, says ${by}`, note && `: ${note}`, h("span.small.soft", ` · ${utc(at)}`)),
-      h("p.small.soft", mute, isOutgrown && " It has since grown beyond that.")),
+      h("p.small.soft", mute, isOutgrown && " It has since grown beyond that.",
+        labelled.length > 0 && ` It labels ${some(labelled.length, "event")} as ${verdict === "benign" ? "normal" : "odd"}.`)),
     h("button", { onclick: () => askUndo(given) }, "Undo", h("kbd", { "aria-hidden": "true" }, "u")));
 }
