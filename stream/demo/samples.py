@@ -13,6 +13,8 @@ _START_S = 1_767_225_600  # the first moment of 2026
 _HOUR_S, _DAY_S = 3600, 86_400
 _CONTACTS, _PAYMENTS = 8000, 4000
 _CUSTOMERS, _MERCHANTS, _USUAL_MERCHANTS = 150, 60, 4
+_SEASON_DAYS, _SEASON_PAYMENTS, _SPREES, _SPREE_PAYMENTS = 240, 12_000, 40, 8
+_WRITTEN = pl.from_epoch(pl.col("time").cast(int)).dt.strftime("%FT%TZ")
 
 
 def events() -> str:
@@ -67,6 +69,37 @@ def payments() -> str:
     return _as_csv(pl.concat([day, stolen], how="vertical_relaxed").sort("time"), "p")
 
 
+def season() -> str:
+    """Eight months of them, with sprees on new devices: some are trips, and some are thefts."""
+    return _as_csv(_season(), "s")
+
+
+def chargebacks() -> str:
+    """The season's stolen payments, each of which comes back 30 to 90 days later."""
+    stolen = _season().with_row_index().filter("stolen")
+    delay_s = _DAY_S * np.random.default_rng(0).uniform(30, 90, len(stolen))
+    stolen = stolen.with_columns(pl.col("time") + delay_s).sort("time")
+    return stolen.select(payment=pl.format("s{}", "index"), received_at=_WRITTEN).write_csv()
+
+
+def _season() -> pl.DataFrame:
+    """Both kinds go to unfamiliar merchants. A thief takes minutes, and spends more."""
+    rng, spree = np.random.default_rng(0), np.arange(_SPREES).repeat(_SPREE_PAYMENTS)
+    stolen = spree % 2 == 0
+    start_s = _START_S + _DAY_S * rng.uniform(20, _SEASON_DAYS - 2, _SPREES)
+    sprees = {
+        "time": start_s[spree] + np.where(stolen, 300, 12 * _HOUR_S) * rng.random(len(spree)),
+        "account": rng.integers(_CUSTOMERS, size=_SPREES)[spree],
+        "merchant": rng.integers(_MERCHANTS, size=len(spree)),
+        "device": 1000 + spree,
+        "amount": rng.lognormal(np.where(stolen, 4.3, 3), 0.5).round(2),
+        "status": "settled",
+        "stolen": stolen,
+    }
+    parts = _payments(_SEASON_PAYMENTS, 0, _SEASON_DAYS), pl.DataFrame(sprees)
+    return pl.concat(parts, how="diagonal_relaxed").sort("time")
+
+
 def _contacts() -> pl.DataFrame:
     network = Network(seed=0)
     parts = network.mix(_CONTACTS - 1000, None, ""), network.mix(1000, network.plant(), "")
@@ -94,7 +127,7 @@ def _payments(count: int, first_day: int, days: int) -> pl.DataFrame:
 def _as_csv(rows: pl.DataFrame, prefix: str) -> str:
     return rows.select(
         pl.format(prefix + "{}", pl.int_range(len(rows))).alias("payment"),
-        pl.from_epoch(pl.col("time").cast(int)).dt.strftime("%FT%TZ").alias("paid_at"),
+        _WRITTEN.alias("paid_at"),
         *(
             pl.format(f"{name}-{{}}", name).alias(name)
             for name in ("account", "merchant", "device")
@@ -106,7 +139,7 @@ def _as_csv(rows: pl.DataFrame, prefix: str) -> str:
 
 if __name__ == "__main__":
     kinds: dict[str, Callable[[], str]] = {
-        each.__name__: each for each in (events, flows, history, payments)
+        each.__name__: each for each in (events, flows, history, payments, season, chargebacks)
     }
     parser = ArgumentParser("python -m stream.demo.samples")
     parser.add_argument("kind", choices=kinds)

@@ -18,6 +18,11 @@ from stream.settings import Settings
 Teach = Callable[[pl.DataFrame], int]
 """Takes keyed labels, and says how many were of known items."""
 
+# The default detector holds far more edges once it has had a label, even one of no item.
+_NOTICE = pl.DataFrame(
+    [("", 3, None)], {"graph": pl.String, "key": pl.UInt64, "odd": pl.Boolean}, orient="row"
+)
+
 
 def teacher(pipeline: Pipeline) -> Teach:
     """What teaches one pipeline."""
@@ -61,6 +66,8 @@ class Schedule:
 
     def among(self, tables: Iterable[pl.DataFrame], teach: Teach) -> Iterator[pl.DataFrame]:
         """Give the edges back in runs. Score each before asking for the next."""
+        if len(self._times):
+            teach(_NOTICE)
         for edges in tables:
             if self._done == len(self._times) or edges.is_empty():
                 yield edges

@@ -72,8 +72,8 @@ def test_labels_fall_in_the_same_places_however_the_edges_are_cut():
     labels = pl.DataFrame({"time": np.sort(rng.integers(-5, 60, 40)).astype(float)})
     for points in ([], range(200), rng.integers(200, size=9).tolist()):
         taught, before = [], []
-        for run in Schedule(labels).among(cut(edges, points), lambda due: taught.extend(due) or 0):  # noqa: B023
-            before += [sum(map(len, taught))] * len(run)
+        for run in Schedule(labels).among(cut(edges, points), lambda due: taught.append(due) or 0):  # noqa: B023
+            before += [sum(len(due) for due in taught if "time" in due)] * len(run)
         assert before == [(labels["time"] < time).sum() for time in edges["time"]]
 
 

@@ -2,10 +2,16 @@
 
 import json
 
+import numpy as np
 import pytest
 
+from detectors import Labels
+from stream.runtime.outputs import json_records
+from stream.runtime.setup import build_pipeline
 from stream.service import labels as tutoring
+from stream.settings import Settings
 from tests.support import pupils
+from tests.support.streams import START, batch, traffic
 from tests.support.triage import alert, console, put
 from tests.support.workers import work, working
 
@@ -71,6 +77,34 @@ def test_labels_count_once_and_replay_exactly_though_their_topic_has_lost_them(k
     send(kafka, [4])
     assert taught(kafka, **given) == [0, 0, 0, 0]
     assert kafka.scores()["score"].to_list() == [0, 0, 0, 1001, 1_001_001]
+
+
+def test_the_default_detector_learns_after_90_days_as_in_python_and_across_a_replay(fast_kafka):
+    edges, row = traffic(ordinary=4000, incidents=0), np.arange(4000)
+    edges = edges.with_columns(id=row, time=START + row * 3600.0)
+    is_odd = (edges["dst"] == edges["dst"].mode().min()).to_numpy()
+    odd = row[is_odd & (row < 3000 - 90 * 24)][:30]
+    given = {"detector": "oddgraph", "snapshot_events": None, "id": "id", "checkpoint_s": 3600}
+    fast_kafka.create()
+    fast_kafka.send(json_records(edges[:3000]))
+    put(fast_kafka, "feedback", *({"event": each, "odd": True} for each in odd.tolist()))
+    with working(fast_kafka, **given) as worker:
+        worker.until(lambda: outcomes(worker) == [len(odd), 0, 0, 0])
+        fast_kafka.send(json_records(edges[3000:3500]))
+        worker.wait_for(3500)
+        assert worker.metric("label_horizon_seconds") > 90 * 86_400
+        assert worker.metric("held_labels") == len(odd)
+        assert worker.metric("label_updates_total", outcome="adopted") >= 1
+    fast_kafka.checkpoints()[-1].unlink()
+    fast_kafka.client.delete_topic(f"{fast_kafka.name}.feedback")
+    fast_kafka.send(json_records(edges[3500:]))
+    assert taught(fast_kafka, **given) == [0, 0, 0, 0]
+
+    pipeline = build_pipeline(Settings())
+    before = pipeline.process(batch(edges[:3000])).score
+    pipeline.teach(Labels.of("edges", odd, odd >= 0))
+    expected = np.append(before, pipeline.process(batch(edges[3000:])).score)
+    assert np.array_equal(fast_kafka.scores()["score"], expected)
 
 
 def test_labels_wait_for_the_backlog_and_find_events_by_their_place(fast_kafka, monkeypatch):

@@ -42,6 +42,7 @@ class Reader:
 
     def __init__(self, bootstrap=None):
         self._own, self._names, self._output = uuid.uuid4().hex[:8], {}, ""
+        self.transcript = ""
         self._variables = {"ODDEDGE_UNTIL_END": "1", "ODDEDGE_NAME": f"oddedge-{self._own}"}
         self._variables |= {"ODDEDGE_BOOTSTRAP": bootstrap or "", "ODDEDGE_HTTP": "127.0.0.1:0"}
 
@@ -66,6 +67,7 @@ class Reader:
                         for line, words in commands(self._apart(text)):
                             _run(line, words, output)
                 self._output = output.getvalue()
+                self.transcript += self._output
         return promised
 
     def _apart(self, text):
