@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from detectors.contract import Options
-from detectors.parts.encoders.relational import linears
+from detectors.parts.encoders.relational import linears, summed
 from detectors.parts.objectives.labelled import Classifier, labelled_loss
 from detectors.parts.relations.typed import RELATIONS, Relation, relations
 from detectors.windows.contract import Shape
@@ -40,22 +40,23 @@ class CareGnn(Classifier):
         return super().loss(window, rng) + 2 * labelled_loss(guesses, window.y)
 
     def forward(self, window: Window) -> Tensor:
-        guesses, h = self.predictor(window.x)[:, 0].detach().sigmoid(), self.own(window.x)
-        for number, each in relations(window).items():
-            share, distance = float(self.shares[number]), guesses[each.node] - guesses[each.peer]
-            weights = self.closest(each, distance.abs(), share)
-            h = h + share * self.maps[number](each.weighted(window.x, weights))
+        guesses = self.predictor(window.x)[:, 0].detach().sigmoid()
+        graphs, heard = relations(window), []
+        for number, each in graphs.items():
+            distance = (guesses[each.node] - guesses[each.peer]).abs()
+            weights = self.closest(each, distance, share := float(self.shares[number]))
+            heard.append(share * self.maps[number](each.weighted(window.x, weights)))
             if self.training:
-                self._reinforce(number, (weights * distance.abs()).sum() / weights.sum())
-        logits: Tensor = self.head(h.relu())[:, 0]
+                self._reinforce(number, (weights * distance).sum() / weights.sum())
+        logits: Tensor = self.head(summed(self.own(window.x), heard, graphs).relu())[:, 0]
         return logits
 
     def closest(self, relation: Relation, distance: Tensor, share: float) -> Tensor:
         """Weights that average the closest share of each node's peers."""
-        node, place = relation.node, torch.empty_like(relation.node)
-        order = ((node << 20) + (distance * (2**20 - 1)).long()).argsort(stable=True)
-        place[order] = torch.arange(len(node)) - relation.starts[node]
-        kept = (share * relation.sizes).ceil()[node]
+        row, place = relation.row, torch.empty_like(relation.row)
+        order = ((row << 20) + (distance * (2**20 - 1)).long()).argsort(stable=True)
+        place[order] = torch.arange(len(row)) - relation.starts[row]
+        kept = (share * relation.sizes).ceil()[row]
         return (place < kept) / kept
 
     def _reinforce(self, number: int, distance: Tensor) -> None:

@@ -9,10 +9,10 @@ import torch
 from torch import Tensor, nn
 
 from detectors.contract import Options
-from detectors.parts.encoders.relational import linears
+from detectors.parts.encoders.relational import linears, summed
 from detectors.parts.objectives.labelled import Classifier
 from detectors.parts.relations.links import links
-from detectors.parts.relations.typed import Relation
+from detectors.parts.relations.typed import Relation, Relations
 from detectors.windows.contract import Shape
 from detectors.windows.window import Window
 
@@ -28,28 +28,28 @@ class GcnMrf(Classifier):
         super().__init__(shape, options)
         self.first, self.second = linears(4, shape.node_width, _WIDTH), linears(4, _WIDTH, 1)
         # For each relation, what odd peers add to the log odds and normal ones take away.
-        self.sway = nn.Parameter(torch.ones(3, 2))
+        self.sway = nn.Parameter(torch.ones(3, 2, 1))
 
     def forward(self, window: Window) -> Tensor:
         graphs = window.derived(_directions)
         logits = h = _layer(self.second, _layer(self.first, window.x, graphs).relu(), graphs)
         for _ in range(self.rounds):
             beliefs = torch.cat([logits.sigmoid(), -(-logits).sigmoid()], dim=1)
-            swayed = zip(graphs, self.sway, strict=True)
-            logits = sum((each.mean(beliefs) @ sway[:, None] for each, sway in swayed), h)
+            swayed = (each.mean(beliefs) @ self.sway[number] for number, each in graphs.items())
+            logits = summed(h, swayed, graphs)
         return logits[:, 0]
 
 
-def _layer(maps: nn.ModuleList, h: Tensor, graphs: list[Relation]) -> Tensor:
-    own, *others = (each(h) for each in maps)
-    found: Tensor = sum(map(Relation.mean, graphs, others), own)
-    return found
+def _layer(maps: nn.ModuleList, h: Tensor, graphs: Relations) -> Tensor:
+    heard = (each.mean(maps[number](h)) for number, each in graphs.items())
+    return summed(maps[-1](h), heard, graphs)
 
 
-def _directions(window: Window) -> list[Relation]:
+def _directions(window: Window) -> Relations:
     """The peers that a node only sent to, only received from, and both."""
     (node, peer), (src, dst), count = links(window), window.edge_index, window.num_nodes
     sent, received = (
         torch.isin(node * count + peer, each) for each in (src * count + dst, dst * count + src)
     )
-    return [Relation(node[own], peer[own], count) for own in (~received, ~sent, sent & received)]
+    kinds = enumerate((~received, ~sent, sent & received))
+    return {number: Relation(node[own], peer[own], count) for number, own in kinds if own.any()}

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from detectors.contract import Options
-from detectors.parts.encoders.relational import linears
+from detectors.parts.encoders.relational import linears, summed
 from detectors.parts.objectives.labelled import Classifier
 from detectors.parts.relations.typed import RELATIONS, relations
 from detectors.windows.contract import Shape
@@ -40,7 +40,7 @@ class Gem(Classifier):
                 each.mean(h) @ (share * self.maps[number].weight)
                 for share, (number, each) in zip(shares, graphs.items(), strict=True)
             )
-            h = sum(heard, own).relu()
+            h = summed(own, heard, graphs).relu()
         logits: Tensor = self.head(h)[:, 0]
         return logits
 

@@ -27,14 +27,14 @@ class Hacud(Classifier):
         self.given = options.meta_paths
         self.own = nn.Linear(shape.node_width, _WIDTH)
         self.maps = linears(PATHS, shape.node_width, _WIDTH)
-        self.features = mlp(2 * _WIDTH, _WIDTH, _WIDTH)
+        self.features = mlp(_WIDTH, _WIDTH // 2, _WIDTH)
         self.mixer, self.head = RelationMixer(_WIDTH), mlp(_WIDTH, _WIDTH, 1)
 
     def forward(self, window: Window) -> Tensor:
         own, graphs, heard = self.own(window.x), meta_paths(window, self.given), []
         for number, each in graphs.items():
-            fused = (own + self.maps[number](each.mean(window.x))).relu()
-            weights = self.features(torch.cat([own, fused], dim=1)).softmax(1)
-            heard.append(fused * weights * _WIDTH)
+            mean = each.mean(self.maps[number](window.x))
+            fused = (own.index_select(0, each.owners) + mean).relu()
+            heard.append(fused * self.features(fused).softmax(1) * _WIDTH)
         logits: Tensor = self.head(self.mixer(own.relu(), heard, graphs))[:, 0]
         return logits

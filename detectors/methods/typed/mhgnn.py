@@ -8,7 +8,7 @@ joined. Here there is one layer, on features as they are, with no embedding of t
 from torch import Tensor, nn
 
 from detectors.contract import Options
-from detectors.parts.encoders.relational import PeerAttention
+from detectors.parts.encoders.relational import PeerAttention, summed
 from detectors.parts.objectives.labelled import Classifier
 from detectors.parts.relations.meta_paths import PATHS, metagraphs
 from detectors.windows.contract import Shape
@@ -27,7 +27,7 @@ class MHgnn(Classifier):
         self.peers, self.head = PeerAttention(PATHS, _WIDTH), nn.Linear(_WIDTH, 1)
 
     def forward(self, window: Window) -> Tensor:
-        h = self.node(window.x).relu()
-        joined = sum(self.peers(h, metagraphs(window, self.given)), self.own(h))
+        h, graphs = self.node(window.x).relu(), metagraphs(window, self.given)
+        joined = summed(self.own(h), self.peers(h, graphs), graphs)
         logits: Tensor = self.head(joined.relu())[:, 0]
         return logits

@@ -149,9 +149,10 @@ def _joined_by(window: Window, path: Path, pairs: Relation) -> Relation:
     """The pairs that a path joins. Its last step has no cap, so that a hub hides no pair."""
     count, nodes = window.num_nodes, instances(window, path[:-1])[0]
     before, along = Relation.of(nodes[:, 0], nodes[:, -1], count), _along(window, path[-1])
-    sizes = before.sizes[pairs.node]
+    starts = torch.searchsorted(before.node, pairs.node)
+    sizes = torch.searchsorted(before.node, pairs.node, right=True) - starts
     pair = torch.repeat_interleave(sizes)
     place = torch.arange(len(pair)) - (sizes.cumsum(0) - sizes)[pair]
-    via = before.peer[before.starts[pairs.node[pair]] + place]
+    via = before.peer[starts[pair] + place]
     kept = pair[torch.isin(via * count + pairs.peer[pair], along[0] * count + along[1])].unique()
     return Relation(pairs.node[kept], pairs.peer[kept], count)

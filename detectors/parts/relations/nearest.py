@@ -15,6 +15,7 @@ def nearest(rows: Tensor, most: int) -> Relation:
     """Each row's closest others by Euclidean distance: exact up to 256 rows, then approximate.
 
     The rows are halved along their main axis until few are left, and searched only there.
+    A lone row is its own peer, so every row has one.
 
     Examples
     --------
@@ -22,7 +23,7 @@ def nearest(rows: Tensor, most: int) -> Relation:
     tensor([2, 3, 0, 1])
     """
     if (count := len(rows)) < 2:
-        return Relation(none := torch.zeros(0, dtype=torch.int64), none, count)
+        return Relation(torch.arange(count), torch.arange(count), count)
     depth = max(math.ceil(math.log2(count / _LEAF)), 0)
     size = math.ceil(count / 2**depth)
     leaves = torch.arange(size << depth)[None]  # numbers from count up are repeats, to fill them

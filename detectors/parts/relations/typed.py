@@ -19,7 +19,11 @@ _MOST_PEERS = 32
 
 @dataclass(frozen=True)
 class Relation:
-    """Pairs of a node and a peer that it hears from, sorted by node, among ``count`` nodes."""
+    """Pairs of a node and a peer that it hears from, sorted by node, among ``count`` nodes.
+
+    What it gathers has a row only for each node with a peer, so many relations cost little more
+    than one.
+    """
 
     node: Tensor
     peer: Tensor
@@ -32,29 +36,40 @@ class Relation:
         return cls(numbers // count, numbers % count, count)
 
     @cached_property
+    def owners(self) -> Tensor:
+        """The nodes that have a peer."""
+        found: Tensor = torch.unique_consecutive(self.node)
+        return found
+
+    @cached_property
+    def row(self) -> Tensor:
+        """Each pair's place among the owners."""
+        return torch.searchsorted(self.owners, self.node)
+
+    @cached_property
     def sizes(self) -> Tensor:
-        """How many peers each node has."""
-        return self.node.bincount(minlength=self.count)
+        """How many peers each owner has."""
+        return self.row.bincount()
 
     @cached_property
     def starts(self) -> Tensor:
-        """Where each node's pairs begin."""
+        """Where each owner's pairs begin."""
         return self.sizes.cumsum(0) - self.sizes
 
     def mean(self, h: Tensor) -> Tensor:
-        """The mean of each node's peers' rows, or zeros."""
+        """For each owner, the mean of its peers' rows."""
         return propagate(self._averaging, h)
 
     def weighted(self, h: Tensor, weights: Tensor) -> Tensor:
-        """The sum of each node's peers' rows, under a constant or learned weight for each pair."""
+        """For each owner, the sum of its peers' rows, under a weight for each pair."""
         return torch.nn.functional.embedding_bag(
             self.peer, h, self.starts, mode="sum", per_sample_weights=weights
         )
 
     @cached_property
     def _averaging(self) -> Tensor:
-        index = torch.stack([self.node, self.peer])
-        return sparse(index, 1 / self.sizes[self.node], (self.count, self.count))
+        index = torch.stack([self.row, self.peer])
+        return sparse(index, 1 / self.sizes[self.row], (len(self.owners), self.count))
 
 
 Relations = dict[int, Relation]
