@@ -5,7 +5,6 @@ weighs the features within a path, and a second weighs the paths. Here the secon
 alone, and not all joined, because a window may lack some.
 """
 
-import torch
 from torch import Tensor, nn
 
 from detectors.contract import Options
