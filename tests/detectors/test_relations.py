@@ -72,9 +72,10 @@ def test_a_graph_without_types_has_paths_by_direction():
     assert pairs(meta_paths(window, BOTH)) == [{(0, 2), (1, 2)}, {(2, 0), (2, 1)}, {(0, 1), (1, 0)}]
 
 
-def test_a_path_through_an_unknown_type_is_left_out_with_a_warning():
-    with pytest.warns(UserWarning, match="through devcie are left out"):
+def test_a_path_through_an_unknown_type_is_left_out_with_a_warning(caplog):
+    for _ in range(2):
         assert list(meta_paths(accounts([0], [0]), ("user-devcie", "user-card"))) == [1]
+    assert caplog.text.count("through devcie are left out") == 1
 
 
 def test_nearest_rows_are_mostly_the_true_ones():

@@ -4,8 +4,8 @@ A step leads to a node's latest 8 peers, and a node keeps 16 instances of a path
 no more than any other node.
 """
 
-import warnings
-from functools import reduce
+import logging
+from functools import cache, reduce
 from itertools import combinations
 
 import torch
@@ -93,16 +93,20 @@ def _named(window: Window, given: tuple[str, ...], joined: bool) -> dict[int, _G
     names = {name for graph in graphs for path in graph for name in path}
     types = {name: numbers.get(int(type_keys(name, 1)[0]), -1) for name in sorted(names)}
     if unknown := ", ".join(name for name, number in types.items() if number < 0):
-        warnings.warn(
-            f"meta_paths through {unknown} are left out while the stream's first {TYPES} node "
-            "types have no such name; check the spelling",
-            stacklevel=1,
-        )
+        _warn_once(unknown)
     return {
         number: tuple(tuple(types[name] for name in path) for path in graph)
         for number, graph in enumerate(graphs)
         if all(types[name] >= 0 for path in graph for name in path)
     }
+
+
+@cache
+def _warn_once(names: str) -> None:
+    logging.getLogger(__name__).warning(
+        f"meta_paths through {names} are left out while none of the stream's first {TYPES} node "
+        "types has such a name; check the spelling"
+    )
 
 
 def _along(window: Window, step: int) -> Tensor:
