@@ -6,7 +6,7 @@ simulated spreads tells their sources.
 Here the infected are the ends of the edges that an edge detector flagged. The spreads are simulated
 on each window's own graph, from one source each, which a softmax must pick out. The GCN runs on the
 infected alone, and also counts their neighbours. Like the paper's, it sees neither time nor
-direction, but a node that sent no flagged edge is then marked down.
+direction, but only the nodes that sent a flagged edge are ranked.
 """
 
 import numpy as np
@@ -24,11 +24,10 @@ from detectors.windows.window import Window
 
 _WIDTH, _FEATURES, _ALPHA, _ROUNDS = 16, 6, 0.5, 5
 _SPREADS, _SIZES, _GENERATIONS, _GROWTH = 16, np.geomspace(4, 100), 12, 0.7
-_ONLY_RECEIVED = 5.0
 
 
 class Gcnsi(Method):
-    """Ranks the nodes of flagged edges by how likely it is that a spread began there."""
+    """Ranks the senders of flagged edges by how likely it is that a spread began there."""
 
     ranks, relative, steps, rate = True, False, 2, 1e-2
 
@@ -78,9 +77,8 @@ class Gcnsi(Method):
         score, ends = np.full(window.num_nodes, np.nan), window.edge_index[:, window.flagged]
         infected = ends.flatten().bincount(minlength=window.num_nodes) > 0
         if infected.any():
-            is_passive = ends[0].bincount(minlength=window.num_nodes)[infected] == 0
-            logits = self.logits(window, infected[:, None]) - _ONLY_RECEIVED * is_passive
-            score[infected.numpy()] = logits.numpy()
+            score[infected.numpy()] = self.logits(window, infected[:, None]).numpy()
+            score[np.bincount(ends[0].numpy(), minlength=len(score)) == 0] = np.nan
         rank = (-score).argsort(kind="stable").argsort() + 1
         return Findings(score, {"rank": rank.astype(np.float64)})
 

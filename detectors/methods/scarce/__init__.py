@@ -9,7 +9,6 @@ ENTRIES = (
         "Nodes like a few labelled ones, adapting from window to window",
         "nodes",
         ("labels",),
-        experimental=True,
     ),
     Entry(
         "gal",
@@ -17,7 +16,6 @@ ENTRIES = (
         "Nodes like the labelled and the flagged ones, by a margin loss",
         "nodes",
         ("labels",),
-        experimental=True,
     ),
     Entry(
         "noise-cleaner",

@@ -64,6 +64,8 @@ def test_an_incident_waits_for_its_likely_origin_and_the_ranking_opens_none(worm
     [origin] = [reason for reason in last.reasons if reason.code == "origin"]
     assert (last.status, origin.node, origin.detector) == ("closed", "first", "gcnsi")
     assert origin.text.startswith("first is the likely origin")
+    named = {each.node for alert in whole.alerts for each in alert.reasons if each.code == "origin"}
+    assert named <= {"first", "host-0", "host-1", "host-2"}  # never one that was only reached
     findings = pl.concat(whole.findings)
     assert findings.filter(snapshot=2, rank=1)["id"].to_list() == ["first"]
     assert not findings["flagged"].any()
