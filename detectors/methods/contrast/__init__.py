@@ -4,19 +4,9 @@ from detectors.entry import Entry
 
 ENTRIES: tuple[Entry, ...] = (
     Entry(
-        "cola",
-        f"{__name__}.cola:Cola",
-        "Nodes that do not match the subgraph around them",
-        "nodes",
-        experimental=True,
+        "cola", f"{__name__}.cola:Cola", "Nodes that do not match the subgraph around them", "nodes"
     ),
-    Entry(
-        "anemone",
-        f"{__name__}.anemone:Anemone",
-        "As cola, at two scales",
-        "nodes",
-        experimental=True,
-    ),
+    Entry("anemone", f"{__name__}.anemone:Anemone", "As cola, at two scales", "nodes"),
     Entry(
         "gccad",
         f"{__name__}.gccad:Gccad",

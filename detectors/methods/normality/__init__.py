@@ -18,11 +18,7 @@ ENTRIES: tuple[Entry, ...] = (
         experimental=True,
     ),
     Entry(
-        "gaan",
-        f"{__name__}.gaan:Gaan",
-        "Nodes and links that a critic takes for made up",
-        "nodes",
-        experimental=True,
+        "gaan", f"{__name__}.gaan:Gaan", "Nodes and links that a critic takes for made up", "nodes"
     ),
     Entry(
         "aegis",

@@ -8,27 +8,23 @@ ENTRIES: tuple[Entry, ...] = (
         f"{__name__}.dominant:Dominant",
         "Nodes whose links or features a GCN cannot rebuild",
         "nodes",
-        experimental=True,
     ),
     Entry(
         "deepad",
         f"{__name__}.deepad:DeepAd",
         "Nodes whose links join unlike parts of the graph",
         "nodes",
-        experimental=True,
     ),
     Entry(
         "done",
         f"{__name__}.done:Done",
         "Nodes with odd links, odd features, or the two at odds",
         "nodes",
-        experimental=True,
     ),
     Entry(
         "adone",
         f"{__name__}.adone:AdOne",
         "As done, with a critic to align links and features",
         "nodes",
-        experimental=True,
     ),
 )

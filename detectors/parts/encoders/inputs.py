@@ -13,7 +13,8 @@ def centred(rows: Tensor) -> Tensor:
     All columns share the one scale. A scale for each would make a rare word outweigh the rest.
     """
     rows = rows - rows.mean(0)
-    return rows * (LENGTH * len(rows) ** 0.5 / (rows.norm() + 1e-12))
+    scale: Tensor = LENGTH * len(rows) ** 0.5 / (rows.norm() + 1e-12)
+    return rows * scale
 
 
 def features(window: Window) -> Tensor:

@@ -5,7 +5,7 @@ import pytest
 import torch
 from sklearn.metrics import roc_auc_score
 
-from detectors import CATALOGUE
+from detectors import CATALOGUE, EdgeBatch, Options, Pipeline, create
 from detectors.parts.encoders.gcn import Convolution, GCNConv
 from detectors.parts.encoders.mlp import mlp
 from detectors.parts.objectives.adversarial import adversarial_loss
@@ -35,6 +35,14 @@ def test_the_unit_of_the_features_does_not_matter(name):
     trainer = fitted(CATALOGUE[name].target, [SMALL], 2)
     scores = [trainer.score(each, np.random.default_rng(0)).score for each in (SMALL, rescaled)]
     assert np.allclose(*scores, atol=1e-3)
+
+
+def test_a_scanner_among_bare_edges_is_the_one_incident():
+    src, dst = np.random.default_rng(0).integers(400, size=(2, 6000))
+    src[5000::5] = -1
+    pipeline = Pipeline(create("dominant", Options(snapshot_events=1000)))
+    assert not pipeline.process(EdgeBatch.of(src, dst, np.arange(6000))).alerts
+    assert {alert.nodes[0].id for alert in pipeline.finish().alerts} == {"-1"}
 
 
 def test_errors_equal_those_of_the_dense_reconstruction():
