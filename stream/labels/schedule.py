@@ -18,6 +18,7 @@ from stream.settings import Settings
 Teach = Callable[[pl.DataFrame], int]
 """Takes keyed labels, and says how many were of known items."""
 
+_FREE_PAUSES, _GAP_GROWTH, _MOST_GAP_EDGES = 100, 10, 10_000
 # The default detector holds far more edges once it has had a label, even one of no item.
 _NOTICE = pl.DataFrame(
     [("", 3, None)], {"graph": pl.String, "key": pl.UInt64, "odd": pl.Boolean}, orient="row"
@@ -31,6 +32,8 @@ def teacher(pipeline: Pipeline) -> Teach:
 
 class Schedule:
     """A label is taught just before the first edge that is later than it.
+
+    Each pause costs milliseconds, so after a hundred they are kept ever more edges apart.
 
     Attributes
     ----------
@@ -68,17 +71,21 @@ class Schedule:
         """Give the edges back in runs. Score each before asking for the next."""
         if len(self._times):
             teach(_NOTICE)
+        pauses = rest = 0  # and how many edges must pass before the next
         for edges in tables:
             if self._done == len(self._times) or edges.is_empty():
                 yield edges
                 continue
             times, start = np.maximum.accumulate(edges["time"].to_numpy()), 0
             while start < len(edges):
-                self._teach_until(int(self._times.searchsorted(times[start])), teach)
+                if not rest and (count := int(self._times.searchsorted(times[start]))) > self._done:
+                    self._teach_until(count, teach)
+                    pauses += 1
+                    rest = min(max(pauses - _FREE_PAUSES, 0) * _GAP_GROWTH, _MOST_GAP_EDGES)
                 due = self._times[self._done] if self._done < len(self._times) else math.inf
-                stop = int(times.searchsorted(due, "right"))
+                stop = min(max(int(times.searchsorted(due, "right")), start + rest), len(edges))
                 yield edges[start:stop]
-                start = stop
+                start, rest = stop, max(rest - (stop - start), 0)
 
     def finish(self, teach: Teach) -> None:
         """Teach those that arrived after the last edge."""

@@ -53,7 +53,8 @@ def train(settings: Settings, files: Files, out: Path) -> None:
 
 
 def _teach_the_rest(pipeline: Pipeline, schedule: Schedule, settings: Settings) -> None:
-    if times := [*filter(math.isfinite, schedule.waiting["time"])]:
+    times = schedule.waiting["time"]
+    if len(times := times.filter(times.is_between(pipeline.event_time_s or 0, math.inf, "none"))):
         _log.warning(
             "Labels that arrived after the last event are learned too, so this model has "
             "hindsight of any event before %s",

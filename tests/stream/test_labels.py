@@ -67,14 +67,24 @@ def test_a_label_affects_only_the_edges_that_are_later_than_it(command, caplog):
 
 
 def test_labels_fall_in_the_same_places_however_the_edges_are_cut():
+    def taught_before_each_edge(points):
+        schedule, counts = Schedule(labels), []
+        for run in schedule.among(cut(edges, points), len):
+            counts += [schedule.outcomes["used"]] * len(run)
+        return np.array(counts)
+
     rng = np.random.default_rng(0)
-    edges = pl.DataFrame({"time": np.sort(rng.integers(50, size=200)).astype(float)})
-    labels = pl.DataFrame({"time": np.sort(rng.integers(-5, 60, 40)).astype(float)})
-    for points in ([], range(200), rng.integers(200, size=9).tolist()):
-        taught, before = [], []
-        for run in Schedule(labels).among(cut(edges, points), lambda due: taught.append(due) or 0):  # noqa: B023
-            before += [sum(len(due) for due in taught if "time" in due)] * len(run)
-        assert before == [(labels["time"] < time).sum() for time in edges["time"]]
+    edges = pl.DataFrame({"time": np.sort(rng.integers(500, size=2000)).astype(float)})
+    labels = pl.DataFrame({"time": np.sort(rng.integers(-5, 600, 400)).astype(float)})
+    whole, arrived = (
+        taught_before_each_edge([]),
+        labels["time"].search_sorted(edges["time"], "left"),
+    )
+    for points in (range(2000), rng.integers(2000, size=9).tolist()):
+        assert np.array_equal(taught_before_each_edge(points), whole)
+    assert np.array_equal(whole[:500], arrived[:500])
+    assert (whole <= arrived.to_numpy()).all()
+    assert len(set(whole)) < 130  # the later ones are gathered
 
 
 def test_train_takes_untimed_labels_after_the_history_and_score_refuses_them(command):
