@@ -126,6 +126,7 @@ class Desk:
 
         Those that an earlier verdict labelled take the new label too, or lose theirs.
         """
+        OwnTopics.of(self._settings).feedback.ensure(self._client)
         self.read_feedback()
         before, incident = self.verdicts.get(feedback.incident), self.index.get(feedback.incident)
         events = list(before.labelled) if before else []
