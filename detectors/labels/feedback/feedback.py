@@ -23,7 +23,7 @@ from detectors.verdict.evidence import Evidence
 
 _TAUGHT_SHARE, _CASES_SHARE = 1 / 8, 1 / 8
 _DUE, _OLD_EDGES = 1 / 4, 2_000_000
-_SAMPLED, _TRAINED_ON, _LATEST, _FEWEST = 16_384, 1024, 65_536, 50
+_SAMPLED, _TRAINED_ON, _FEWEST = 16_384, 1024, 50
 _CANDIDATES, _TOLD_RISE = 1024, 1.0
 
 
@@ -137,7 +137,7 @@ class Feedback(Stateful):
         return self._lift(traits, scores)
 
     def _open_block(self, limits: Limits) -> None:
-        self._traits.follow(self._store.latest(self._events - self._opened_at))
+        self._traits.follow(*self._store.latest(self._events - self._opened_at))
         room = self._room(limits) * (1 - _CASES_SHARE * self._offered)
         self._store.fit(int(room), [self._seed, self._events])
         self._opened_at, self._may_update = self._events, self._taught > 0
@@ -150,7 +150,7 @@ class Feedback(Stateful):
         if self._fresh / self._taught + passed < _DUE or not (self._fresh or self._lift.is_active):
             return
         rng = np.random.default_rng([self._seed, self._events, 1])
-        if len(sample := self._store.sample(_SAMPLED, _LATEST, rng)) < _FEWEST:
+        if len(sample := self._store.sample(_SAMPLED, rng)) < _FEWEST:
             return
         with repeatable():
             if self._fresh:

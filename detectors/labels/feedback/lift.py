@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from detectors.compiled import Bytes, Doubles, Flags, Floats, Ints
-from detectors.labels.feedback.traits import WIDTH, Scale
+from detectors.labels.feedback.traits import CLEAR_SCORE, WIDTH, Scale
 from detectors.lanes import LANES
 from detectors.learning.learner import Learner
 from detectors.nn.dense import dense
@@ -19,7 +19,7 @@ FOLDS = 5
 _STEPS, _RATE, _PENALTY = 30, 0.05, 0.03
 _CLEARED_IN_TESTS = 0.1
 _PER_DEVIATION, _MOST_DEVIATION = 3.0, 4.0
-_CLEAR_SCORE, _CLEAR_SLOPE = 2.7, 2.0
+_CLEAR_SLOPE = 2.0
 _KNOTS, _TAIL_RANK = 48, 4
 
 
@@ -94,13 +94,13 @@ class Lift(Stateful):
         self._bias[0] = -raw.mean() / spread
         ranks = np.geomspace(len(scores), min(_TAIL_RANK, len(scores)), _KNOTS).astype(np.int64)
         knots = np.sort([self._lifted(traits, scores), scores])[:, -ranks]
-        clear = _CLEAR_SCORE + _MOST_DEVIATION / _CLEAR_SLOPE
-        last = np.array([[clear + _PER_DEVIATION * _MOST_DEVIATION], [clear]])
+        last = np.array([[CLEAR_SCORE + _PER_DEVIATION * _MOST_DEVIATION], [CLEAR_SCORE]])
         knots = np.hstack([knots[:, (knots < last).all(axis=0)], last])
         self._knots = knots[:, np.unique(knots[0], return_index=True)[1]]
 
     def _lifted(self, traits: Bytes, scores: Doubles) -> Doubles:
-        deviations = np.maximum(self.deviations(traits), _CLEAR_SLOPE * (scores - _CLEAR_SCORE))
+        least = _MOST_DEVIATION - _CLEAR_SLOPE * (CLEAR_SCORE - scores)
+        deviations = np.maximum(self.deviations(traits), least)
         return scores + _PER_DEVIATION * deviations.clip(0, _MOST_DEVIATION)
 
 

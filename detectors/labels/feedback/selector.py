@@ -1,25 +1,27 @@
 """Choosing the cases to ask about, after AA-HGNN's selector (Ren et al. 2020)."""
 
+import numpy as np
+
 from detectors.compiled import Floats
 from detectors.labels.feedback.traits import nearness
 
-_NEAR, _LABEL_WORTH, _PRIOR = 14.0, 1.0, 1.0
+_NEAR, _UNLABELLED_DENSITY, _HALVED_AT_RANK = 14.0, 0.25, 50
 
 
 def least_convincing(unlabelled: Floats, labelled: Floats, count: int) -> list[tuple[int, float]]:
-    """The places of the cases that would least pass for labelled ones, each with that doubt.
+    """The places of the cases that would least pass for labelled ones, each with its worth.
 
-    The selector tells the two apart by their densities, where the paper trains a network. So it
-    can count each case that it picks as labelled, and the next one is unlike it.
+    The selector tells the two apart by the density of labels near a case, where the paper trains
+    a network. So it can count each pick as labelled, and the next one is unlike it. Give the
+    oddest cases first: they are worth more, because a confirmed case teaches the most.
     """
     near = nearness(unlabelled, unlabelled, _NEAR)
-    against = near.mean(axis=1)
-    convincing = nearness(unlabelled, labelled, _NEAR).sum(axis=1) + _PRIOR
-    against /= against.max(initial=0)
+    density = nearness(unlabelled, labelled, _NEAR).sum(axis=1)
+    promise = 1 / (1 + np.arange(len(unlabelled)) / _HALVED_AT_RANK)
     chosen = []
     for _ in range(min(count, len(unlabelled))):
-        doubts = against / (against + _LABEL_WORTH * convincing)
-        chosen.append((at := int(doubts.argmax()), float(doubts[at])))
-        convincing += near[at]
-        against[at] = 0
+        worth = promise * _UNLABELLED_DENSITY / (_UNLABELLED_DENSITY + density)
+        chosen.append((at := int(worth.argmax()), float(worth[at])))
+        density += near[:, at]
+        promise[at] = 0
     return chosen

@@ -10,7 +10,7 @@ from detectors.graph.batch import EdgeBatch
 from detectors.graph.clock import US
 from detectors.graph.keys import node_keys
 from detectors.graph.rows import Column, Rows
-from detectors.labels.feedback.traits import WIDTH, novelty
+from detectors.labels.feedback.traits import CLEAR_SCORE, WIDTH, novelty
 from detectors.labels.labels import KINDS, label_keys
 from detectors.state import Stateful
 
@@ -26,6 +26,7 @@ ROW = np.dtype([(name, *column) for name, column in COLUMNS.items()])
 
 _KEYS_OF = {"edges": ("event",), "nodes": ("src", "dst"), "groups": ("group",)}
 _MOST_PER_LABEL, _SIEVE, _HIGHEST = 16, 2**16, 1000
+_SKIMMED = 256
 _OLDER_SHARE, _KEPT = 1 / 8, 3 / 4
 # For each older table: the share of what comes to it that it draws, and the oddest share besides.
 _DRAWN, _ODDEST, _ODD_SCORE = 1 / 32, 1 / 32, (3.0, 5.0)
@@ -114,15 +115,22 @@ class Store(Stateful):
         is_late = owners.searchsorted(owners, "right") - np.arange(len(owners)) <= _MOST_PER_LABEL
         return owners[is_late], self._take(places[is_late])
 
-    def latest(self, count: int) -> Bytes:
-        """The traits of the latest edges."""
-        return self._recent["traits"][-count:]
+    def latest(self, count: int) -> tuple[Bytes, float]:
+        """The traits of some ordinary edges among the latest, and the share that is ordinary."""
+        rows = slice(-count, None, count // _SKIMMED + 1)
+        is_ordinary = self._recent["score"][rows] < CLEAR_SCORE
+        traits = self._recent["traits"][rows][is_ordinary]
+        return traits, len(traits) / max(len(is_ordinary), 1)
 
-    def sample(self, count: int, among: int, rng: np.random.Generator) -> Records:
-        """Draw from the latest so many edges, with a pair's rapid repeats counting for little."""
-        size, total = self._recent.size, sum(table.size for table in self._tables)
-        rows = self._take(total - 1 - rng.choice(min(among, size), min(count, among, size), False))
-        return rows[rng.random(len(rows)) < novelty(rows["traits"])]
+    def sample(self, count: int, rng: np.random.Generator) -> Records:
+        """Draw recent ordinary edges, from further back if a flood has left few."""
+        total, among = sum(table.size for table in self._tables), 4 * count
+        while True:
+            rows = self._take(total - 1 - rng.choice(min(among, total), min(count, total), False))
+            rows = rows[rows["score"] < CLEAR_SCORE]
+            if len(rows) > count // 4 or among >= total:
+                return rows
+            among *= 4
 
     @property
     def _tables(self) -> tuple[Rows, Rows, Rows]:

@@ -34,10 +34,13 @@ _COUNTS = np.array(
 _NUMBERS, _SIGNS = len(_COUNTS), 40
 WIDTH = 56
 
+CLEAR_SCORE = 4.7
+"""From this score on, an edge is odd whatever the labels say, and is no sample of the usual."""
+
 _ZERO, _PER_FEATURE = 24, 56
 _MIDDLE, _PER_LEVEL, _PER_SIGN = 128, 6, 16
-_LEAST_SPREAD, _LEEWAY = 3.0, 0.1
-_PACE, _FOLLOWED = 1 / 16, 256
+_LEAST_SPREAD, _LEEWAY = 3.0, 0.5
+_PACE = 1 / 5
 _NOVELTY: Doubles = 1 / (1 + counts.count_of((np.arange(256) - _ZERO) / _PER_FEATURE))
 
 
@@ -78,10 +81,12 @@ class Traits(Stateful):
             _add_attribute(traits, at, each.number, each.category + np.uint64(place))
         return traits
 
-    def follow(self, latest: Bytes) -> None:
-        """Move the mean towards that of a block of edges."""
+    def follow(self, ordinary: Bytes, share: float) -> None:
+        """Move the mean towards that of a block's ordinary edges, which are a share of it."""
         self._blocks += 1
-        _follow(self._offsets, latest, max(1 / self._blocks, _PACE))
+        if len(ordinary):
+            errors = _MIDDLE - ordinary[:, 1:_NUMBERS].mean(axis=0)
+            self._offsets[1:] += share * max(1 / self._blocks, _PACE) * errors
 
 
 def novelty(traits: Bytes) -> Doubles:
@@ -122,15 +127,3 @@ def _add_attribute(traits: Bytes, at: int, numbers: Doubles, categories: Keys) -
         for bit in range(WIDTH - _SIGNS):
             sign = 2 * (bits >> bit & 1) - 1
             traits[i, _SIGNS + bit] = min(max(traits[i, _SIGNS + bit] + _PER_SIGN * sign, 0), 255)
-
-
-@kernel
-def _follow(offsets: Floats, latest: Bytes, pace: float) -> None:
-    errors, total = np.zeros(_NUMBERS), 1e-9
-    for i in range(0, len(latest), len(latest) // _FOLLOWED + 1):
-        weight = _NOVELTY[latest[i, 0]]
-        total += weight
-        for at in range(1, _NUMBERS):
-            errors[at] += weight * (_MIDDLE - float(latest[i, at]))
-    for at in range(_NUMBERS):
-        offsets[at] += pace * errors[at] / total
