@@ -110,11 +110,14 @@ def accuracy(folder, name):
 
 
 def speed(count=3_000_000, size=10_000):
-    """Three pipelines take each batch in turn, so that a busy machine slows them alike."""
+    """The pipelines take each batch in turn, so that a busy machine slows them alike."""
     edges, rng = streams.usual(count), np.random.default_rng(0)
     batch = EdgeBatch.of(*edges, tags={"id": pl.int_range(count, eager=True).cast(str)})
-    Pipeline().process(batch[:size])
-    pipelines = {way: Pipeline() for way in ("no store", "no labels", "labels")}
+    warm = Pipeline()  # compiles the kernels
+    warm.teach(Labels.of("edges", np.argsort(warm.process(batch[:size]).score)[-9:], [0, 1, 1] * 3))
+    warm.process(batch[size : 2 * size])
+    every = {"no store": 0, "no labels": 0, "tenth batch": 10, "every batch": 1}
+    pipelines = {way: Pipeline() for way in every}
     bare = mock.Mock(Feedback, wraps=Feedback(0), adopted=0)
     bare.revise = lambda _, evidence, __: evidence.odds().ravel()
     pipelines["no store"]._detector._all[0]._feedback = bare
@@ -123,13 +126,13 @@ def speed(count=3_000_000, size=10_000):
         for way, pipeline in pipelines.items():
             start = time.process_time()
             scores = pipeline.process(piece).score
-            if way == "labels":  # on the five oddest edges of each batch, and on five others
+            if every[way] and not number % every[way]:  # the five oddest edges, and five others
                 rows = np.append(np.argpartition(scores, -5)[-5:], rng.integers(size, size=5))
                 pipeline.teach(Labels.of("edges", number * size + rows, np.arange(10) < 4))
             spent[way] += time.process_time() - start
     for way, seconds in spent.items():
-        print(f"{way:10} {count / seconds:9,.0f} edges/s {spent['no store'] / seconds:.3f}")
-    print(pipelines["no labels"].status(), pipelines["labels"].status(), sep="\n")
+        print(f"{way:12} {count / seconds:9,.0f} edges/s {spent['no store'] / seconds:.3f}")
+    print(pipelines["no labels"].status(), pipelines["every batch"].status(), sep="\n")
 
 
 if __name__ == "__main__":

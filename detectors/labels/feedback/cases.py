@@ -34,17 +34,19 @@ class Cases(Stateful):
         found[list(ROW.names or ())] = edges
         found["label"], found["y"] = labels.keys[arrived[owners]], y[arrived[owners]]
         # A label whose edges have left the store can still be changed.
-        rows = self.rows[~np.isin(self.rows["label"], found["label"])]
+        rows = self.rows.compress(~np.isin(self.rows["label"], found["label"]))
         changed = np.isin(rows["label"], labels.keys)
         rows["y"][changed] = y[last[labels.keys[last].searchsorted(rows["label"][changed])]]
-        self.rows = np.concatenate([rows, found])
+        self.rows = np.append(rows.view(np.uint8), found.view(np.uint8)).view(
+            CASE
+        )  # as bytes, for speed
         return np.isin(labels.keys, self.rows["label"])
 
     def fit(self, limit_bytes: int) -> None:
         """Drop the withdrawn, and the oldest of a class past its share."""
         most = min(limit_bytes // (2 * CASE.itemsize), _MOST_PER_CLASS)
         kept = [np.flatnonzero(self.rows["y"] == y)[::-1][:most] for y in (0, 1)]
-        self.rows = self.rows[np.sort(np.concatenate(kept))]
+        self.rows = self.rows.take(np.sort(np.concatenate(kept)))
 
     def erase(self, until_us: int) -> None:
         """Drop the edges up to a time."""

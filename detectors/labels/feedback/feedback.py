@@ -13,7 +13,7 @@ from detectors.labels.feedback.cases import Cases
 from detectors.labels.feedback.lift import FOLDS, Lesson, Lift
 from detectors.labels.feedback.precedents import Precedents
 from detectors.labels.feedback.selector import least_convincing
-from detectors.labels.feedback.store import Store, end_keys
+from detectors.labels.feedback.store import ROW, Store, end_keys
 from detectors.labels.feedback.traits import Scale, Traits
 from detectors.labels.labels import Labels, label_keys
 from detectors.learning.learner import repeatable
@@ -23,7 +23,7 @@ from detectors.verdict.evidence import Evidence
 
 _TAUGHT_SHARE, _CASES_SHARE = 1 / 8, 1 / 8
 _DUE, _OLD_EDGES = 1 / 4, 2_000_000
-_SAMPLED, _TRAINED_ON, _FEWEST = 16_384, 1024, 50
+_SAMPLED, _TRAINED_ON, _LATEST, _FEWEST = 16_384, 1024, 65_536, 50
 _CANDIDATES, _TOLD_RISE = 1024, 1.0
 
 
@@ -109,9 +109,8 @@ class Feedback(Stateful):
 
     def borrowed(self, limits: Limits) -> int:
         """The bytes that it has taken from the graph's share, which is none before any label."""
-        return (
-            max(min(self.nbytes, self._room(limits)) - limits.side_bytes, 0) if self._offered else 0
-        )
+        held = min(self._store.size * ROW.itemsize + self._cases.nbytes, self._room(limits))
+        return max(held - limits.side_bytes, 0)
 
     def erase(self, until_us: int) -> None:
         """Forget the edges up to a time, labelled or not. The lift has nothing of any one edge."""
@@ -143,18 +142,20 @@ class Feedback(Stateful):
         self._opened_at, self._may_update = self._events, self._taught > 0
 
     def _update_if_due(self, limits: Limits) -> None:
-        """It is due when the labels and the stream have together grown by a quarter."""
+        """It is due when a quarter of the labels, or of the stream, has come since the last."""
         self._may_update = False
         self._cases.fit(int(self._room(limits) * _CASES_SHARE))
         passed = (self._events - self._updated_at) / min(self._events, _OLD_EDGES)
-        if self._fresh / self._taught + passed < _DUE or not (self._fresh or self._lift.is_active):
+        is_due = max(self._fresh / self._taught, passed) >= _DUE
+        if not (is_due and (self._fresh or self._lift.is_active)):
             return
         rng = np.random.default_rng([self._seed, self._events, 1])
-        if len(sample := self._store.sample(_SAMPLED, rng)) < _FEWEST:
+        among = min(self._events // 2 + 1, _LATEST)  # which is what p-values are measured against
+        if len(sample := self._store.sample(_SAMPLED, among, rng)) < _FEWEST:
             return
         with repeatable():
             if self._fresh:
-                self._learn(sample[:_TRAINED_ON])
+                self._learn(self._store.sample(_TRAINED_ON, self._store.recent, rng))
             self._lift.calibrate(sample["traits"], sample["score"].astype(np.float64))
         self._fresh, self._updated_at = 0, self._events
 

@@ -6,21 +6,20 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from detectors.compiled import Bytes, Doubles, Flags, Floats, Ints
+from detectors.compiled import Bytes, Doubles, Flags, Floats, Ints, kernel
 from detectors.labels.feedback.traits import CLEAR_SCORE, WIDTH, Scale
-from detectors.lanes import LANES
 from detectors.learning.learner import Learner
-from detectors.nn.dense import dense
 from detectors.parts.objectives.deviation import deviation_loss
 from detectors.state import Stateful
 
 FOLDS = 5
 
-_STEPS, _RATE, _PENALTY = 30, 0.05, 0.03
+_STEPS, _RATE, _PENALTY = 20, 0.07, 0.03
 _CLEARED_IN_TESTS = 0.1
 _PER_DEVIATION, _MOST_DEVIATION = 3.0, 4.0
 _CLEAR_SLOPE = 2.0
 _KNOTS, _TAIL_RANK = 48, 4
+_UNIT = 2**16
 
 
 class Lesson(NamedTuple):
@@ -43,11 +42,11 @@ class Lift(Stateful):
     edges are flagged as before.
     """
 
-    saved = ("_scorers", "_weight", "_bias", "_knots")
+    saved = ("_scorers", "_weights", "_bias", "_knots")
 
     def __init__(self) -> None:
-        self._scorers = np.zeros((WIDTH, FOLDS), np.float32)
-        self._weight, self._bias = np.zeros((WIDTH, LANES), np.float32), np.zeros(LANES, np.float32)
+        self._scorers = np.zeros((FOLDS, WIDTH), np.float32)
+        self._weights, self._bias = np.zeros(WIDTH, np.int64), 0.0
         self._knots = np.zeros((2, 0))
 
     @property
@@ -55,9 +54,9 @@ class Lift(Stateful):
         """Whether it changes any score."""
         return bool(self._knots.size)
 
-    def deviations(self, traits: Bytes) -> Floats:
+    def deviations(self, traits: Bytes) -> Doubles:
         """How far edges lie towards the confirmed ones, in standard deviations of the stream."""
-        return dense(traits.astype(np.float32), self._weight, self._bias)[:, 0]
+        return _sums(traits, self._weights) / _UNIT + self._bias
 
     def __call__(self, traits: Bytes, scores: Doubles) -> Doubles:
         """Give the scores with feedback."""
@@ -82,16 +81,11 @@ class Lift(Stateful):
 
     def calibrate(self, traits: Bytes, scores: Doubles) -> None:
         """Fit the deviations' scale, and the map back to scores, on a sample of the stream."""
-        self._weight[:, 0], self._bias[0], self._knots = (
-            self._scorers.mean(axis=1),
-            0,
-            np.zeros((2, 0)),
-        )
-        raw = self.deviations(traits)
-        if not (spread := raw.std()):
+        scorer, self._knots = self._scorers.sum(axis=0), np.zeros((2, 0))
+        if not scorer.any() or not (spread := (traits * scorer).sum(axis=1).std()):
             return
-        self._weight /= spread
-        self._bias[0] = -raw.mean() / spread
+        self._weights = np.rint(_UNIT * scorer / spread).astype(np.int64)
+        self._bias = float(-_sums(traits, self._weights).mean() / _UNIT)
         ranks = np.geomspace(len(scores), min(_TAIL_RANK, len(scores)), _KNOTS).astype(np.int64)
         knots = np.sort([self._lifted(traits, scores), scores])[:, -ranks]
         last = np.array([[CLEAR_SCORE + _PER_DEVIATION * _MOST_DEVIATION], [CLEAR_SCORE]])
@@ -104,34 +98,47 @@ class Lift(Stateful):
         return scores + _PER_DEVIATION * deviations.clip(0, _MOST_DEVIATION)
 
 
+@kernel
+def _sums(traits: Bytes, weights: Ints) -> Ints:
+    """In whole numbers, so that vector instructions cannot change them."""
+    sums = np.zeros(len(traits), np.int64)
+    for i in range(len(traits)):
+        total = 0
+        for at in range(WIDTH):
+            total += np.int32(weights[at]) * np.int64(traits[i, at])
+        sums[i] = total
+    return sums
+
+
 def _weights(lesson: Lesson, chosen: Flags, cleared: float) -> Tensor:
-    """Shape ``(edges, columns)``: in each column of ``chosen``, the confirmed weigh 1 in all.
+    """Weights for each row of ``chosen``, in which the confirmed edges weigh 1 in all.
 
     So do the normal ones, of which the cleared have the given share and the unlabelled the rest.
     """
     y, weights = lesson.y, np.zeros(chosen.shape, np.float32)
     for own, total in ((y == 1, 1), (y == 0, cleared), (np.isnan(y), 1 - cleared)):
-        shares = lesson.weight[own, None] * chosen[own]
-        weights[own] = total * shares / shares.sum(axis=0).clip(1e-9)
+        shares = chosen * (own * lesson.weight)
+        weights += total * shares / shares.sum(axis=1, keepdims=True).clip(1e-9)
     return torch.from_numpy(weights)
 
 
 def _trained(lesson: Lesson, scale: Scale) -> Floats:
-    rows, y = torch.from_numpy(scale.standard(lesson.traits)), torch.from_numpy(lesson.y)[:, None]
     # False alerts are much like true ones, so to push them down here would undo the lesson.
-    weights = _weights(lesson, lesson.fold[:, None] != np.arange(FOLDS), cleared=0)
-    scorers = nn.Parameter(torch.zeros(WIDTH, FOLDS))
+    lesson = Lesson._make(column[lesson.y != 0] for column in lesson)
+    rows, y = torch.from_numpy(scale.standard(lesson.traits).T.copy()), torch.from_numpy(lesson.y)
+    weights = _weights(lesson, lesson.fold != np.arange(FOLDS)[:, None], cleared=0)
+    scorers = nn.Parameter(torch.zeros(FOLDS, WIDTH))
     learner = Learner(nn.ParameterList([scorers]), rate=_RATE, penalty=_PENALTY)
     for step in range(_STEPS):
-        learner.step(deviation_loss(rows @ scorers, y, weights), pace=1 - step / _STEPS)
-    return scorers.detach().numpy() / scale.spread[:, None]
+        learner.step(deviation_loss(scorers @ rows, y, weights), pace=1 - step / _STEPS)
+    return scorers.detach().numpy() / scale.spread
 
 
 def _held_back_loss(scorers: Floats, lesson: Lesson) -> float:
     """The deviation loss, with each label scored by the scorer that was not trained on it."""
-    raw, y = torch.tensor(lesson.traits).float() @ torch.from_numpy(scorers), torch.tensor(lesson.y)
-    usual = raw[y.isnan()]
-    deviations = (raw - usual.mean(dim=0)) / usual.std(dim=0, correction=0).clamp(min=1e-6)
-    held_back = deviations[torch.arange(len(y)), torch.from_numpy(lesson.fold)]
-    weights = _weights(lesson, np.ones((len(y), 1), np.bool_), _CLEARED_IN_TESTS)
-    return float(deviation_loss(held_back, y, weights[:, 0]))
+    raw, y = torch.tensor(scorers) @ torch.tensor(lesson.traits).float().T, torch.tensor(lesson.y)
+    spread, centre = torch.std_mean(raw[:, y.isnan()], dim=1, keepdim=True)
+    deviations = (raw - centre) / spread.clamp(min=1e-6)
+    held_back = deviations[torch.from_numpy(lesson.fold), torch.arange(len(y))]
+    weights = _weights(lesson, np.ones((1, len(y)), np.bool_), _CLEARED_IN_TESTS)
+    return float(deviation_loss(held_back, y, weights))

@@ -25,7 +25,7 @@ COLUMNS: dict[str, Column] = {
 ROW = np.dtype([(name, *column) for name, column in COLUMNS.items()])
 
 _KEYS_OF = {"edges": ("event",), "nodes": ("src", "dst"), "groups": ("group",)}
-_MOST_PER_LABEL, _SIEVE, _HIGHEST = 16, 2**16, 1000
+_MOST_PER_LABEL, _SIEVE, _HIGHEST = 16, 2**15, 1000
 _SKIMMED = 256
 _OLDER_SHARE, _KEPT = 1 / 8, 3 / 4
 # For each older table: the share of what comes to it that it draws, and the oddest share besides.
@@ -48,6 +48,16 @@ class Store(Stateful):
 
     def __init__(self) -> None:
         self._recent, self._older, self._oldest = (Rows(**COLUMNS) for _ in range(3))
+
+    @property
+    def size(self) -> int:
+        """How many edges it holds."""
+        return sum(table.size for table in self._tables)
+
+    @property
+    def recent(self) -> int:
+        """How many of them are within the horizon."""
+        return self._recent.size
 
     @property
     def horizon_s(self) -> float:
@@ -122,14 +132,15 @@ class Store(Stateful):
         traits = self._recent["traits"][rows][is_ordinary]
         return traits, len(traits) / max(len(is_ordinary), 1)
 
-    def sample(self, count: int, rng: np.random.Generator) -> Records:
-        """Draw recent ordinary edges, from further back if a flood has left few."""
-        total, among = sum(table.size for table in self._tables), 4 * count
+    def sample(self, count: int, among: int, rng: np.random.Generator) -> Records:
+        """Draw ordinary edges from the latest so many, or further back if a flood has left few."""
+        total = self.size
         while True:
-            rows = self._take(total - 1 - rng.choice(min(among, total), min(count, total), False))
-            rows = rows[rows["score"] < CLEAR_SCORE]
-            if len(rows) > count // 4 or among >= total:
-                return rows
+            drawn = rng.choice(min(among, total), min(count, among, total), replace=False)
+            rows = self._take(total - 1 - drawn)
+            is_ordinary = rows["score"] < CLEAR_SCORE
+            if is_ordinary.sum() > len(rows) // 4 or among >= total:
+                return rows.compress(is_ordinary)
             among *= 4
 
     @property
@@ -140,9 +151,9 @@ class Store(Stateful):
         """Which key each match in a column is of, and its place among all rows by age."""
         sieve, order = np.zeros(_SIEVE, np.bool_), np.argsort(keys)
         sieve[(keys >> 2) % _SIEVE] = True
-        found, start = [], 0
+        found, start, most = [], 0, 1 if name == "event" else _MOST_PER_LABEL
         for table in reversed(self._tables):
-            owners, places = _matches(table[name], sieve, keys[order])
+            owners, places = _matches(table[name], sieve, keys[order], most)
             found.append((order[owners], start + places))
             start += table.size
         owners, places = map(np.concatenate, zip(*found, strict=True))
@@ -159,18 +170,18 @@ class Store(Stateful):
 
 
 @kernel
-def _matches(column: Keys, sieve: Flags, ordered: Keys) -> tuple[Ints, Ints]:
+def _matches(column: Keys, sieve: Flags, ordered: Keys, most: int) -> tuple[Ints, Ints]:
     """Each key's last few places in a column. The sieve spares most rows a search."""
-    seen, found = (
-        np.zeros(len(ordered), np.int64),
-        np.empty(_MOST_PER_LABEL * len(ordered), np.int64),
-    )
-    owners, count = np.empty_like(found), 0
+    seen, found = np.zeros(len(ordered), np.int64), np.empty((2, most * len(ordered)), np.int64)
+    count = 0
     for i in range(len(column) - 1, -1, -1):
-        if sieve[np.uint64(column[i] >> np.uint8(2)) % np.uint64(_SIEVE)]:
-            at = min(np.searchsorted(ordered, column[i]), len(ordered) - 1)
-            if ordered[at] == column[i] and seen[at] < _MOST_PER_LABEL:
-                owners[count], found[count] = at, i
+        key = column[np.uint64(i)]
+        if sieve[np.uint64(key >> np.uint8(2)) % np.uint64(_SIEVE)]:
+            at = min(np.searchsorted(ordered, key), len(ordered) - 1)
+            if ordered[at] == key and seen[at] < most:
+                found[0, count], found[1, count] = at, i
                 seen[at] += 1
                 count += 1
-    return owners[:count], found[:count]
+                if count == found.shape[1]:
+                    break
+    return found[0, :count], found[1, :count]

@@ -10,9 +10,10 @@ from typing import NamedTuple, Self
 import numpy as np
 import torch
 
-from detectors.compiled import Bytes, Doubles, Floats, Keys, kernel, mix
+from detectors.compiled import AHEAD, Bytes, Doubles, Floats, Keys, kernel, mix
 from detectors.features import counts
 from detectors.graph.attributes import Attribute
+from detectors.lanes import LANES, prefetch
 from detectors.state import Stateful
 
 # Of each end: edges lately and ever, and then new peers, edges by the clock, strangers and answers.
@@ -109,10 +110,15 @@ def nearness(rows: Floats, others: Floats, scale: float) -> Floats:
 @kernel
 def _from_counts(features: Floats, offsets: Floats) -> Bytes:
     traits = np.full((len(features), WIDTH), _MIDDLE, np.uint8)
+    levels = np.zeros(_NUMBERS + 1, np.float32)
     for i in range(len(features)):
+        for line in range(0, counts.WIDTH, 2 * LANES):
+            prefetch(features, (i + AHEAD) * features.shape[1] + line)
         for at in range(_NUMBERS):
-            level = features[i, _COUNTS[at]] * np.float32(_PER_FEATURE) + offsets[at]
-            traits[i, at] = min(max(np.int32(level), 0), 255)
+            levels[at] = features[i, _COUNTS[at]]
+        for at in range(_NUMBERS):
+            level = np.int32(levels[at] * np.float32(_PER_FEATURE) + offsets[at])
+            traits[i, at] = min(max(level, np.int32(0)), np.int32(255))
     return traits
 
 
