@@ -155,7 +155,8 @@ class Feedback(Stateful):
             return
         with repeatable():
             if self._fresh:
-                self._learn(self._store.sample(_TRAINED_ON, self._store.recent, rng))
+                wider = self._store.sample(_TRAINED_ON, self._store.recent, rng)
+                self._learn(wider if len(wider) >= _FEWEST else sample[:_TRAINED_ON])
             self._lift.calibrate(sample["traits"], sample["score"].astype(np.float64))
         self._fresh, self._updated_at = 0, self._events
 

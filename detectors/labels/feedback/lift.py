@@ -95,7 +95,8 @@ class Lift(Stateful):
     def _lifted(self, traits: Bytes, scores: Doubles) -> Doubles:
         least = _MOST_DEVIATION - _CLEAR_SLOPE * (CLEAR_SCORE - scores)
         deviations = np.maximum(self.deviations(traits), least)
-        return scores + _PER_DEVIATION * deviations.clip(0, _MOST_DEVIATION)
+        lifted: Doubles = scores + _PER_DEVIATION * deviations.clip(0, _MOST_DEVIATION)
+        return lifted
 
 
 @kernel
@@ -131,7 +132,8 @@ def _trained(lesson: Lesson, scale: Scale) -> Floats:
     learner = Learner(nn.ParameterList([scorers]), rate=_RATE, penalty=_PENALTY)
     for step in range(_STEPS):
         learner.step(deviation_loss(scorers @ rows, y, weights), pace=1 - step / _STEPS)
-    return scorers.detach().numpy() / scale.spread
+    found: Floats = scorers.detach().numpy() / scale.spread
+    return found
 
 
 def _held_back_loss(scorers: Floats, lesson: Lesson) -> float:

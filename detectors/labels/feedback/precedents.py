@@ -29,7 +29,7 @@ class Precedents(Stateful):
 
     def __init__(self) -> None:
         self._rows = np.empty(0, _PRECEDENT)
-        self._closeness = np.zeros(0, np.float32)
+        self._closeness: Floats = np.zeros(0, np.float32)
         self._sieve = np.zeros(0, np.bool_)
 
     def __len__(self) -> int:
@@ -55,7 +55,7 @@ class Precedents(Stateful):
         rows["relief"] = (cases["score"][chosen] - _ORDINARY) * agreement[chosen]
         has_changed = not np.array_equal(rows["traits"], self._rows["traits"])
         rows["reach"] = reach(scale.standard(rows["traits"]), _NEAR)
-        self._closeness = 1 / scale.spread**2
+        self._closeness = np.reciprocal(np.square(scale.spread))
         self._hold(rows)
         return has_changed
 

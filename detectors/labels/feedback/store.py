@@ -99,7 +99,8 @@ class Store(Stateful):
             if table is not self._oldest:
                 given = table["given"][:count].astype(np.float32)
                 chance = np.full(count, _DRAWN)
-                odd = np.flatnonzero(given > min(np.quantile(given, 1 - _ODDEST), _ODD_SCORE[step]))
+                bar = min(float(np.quantile(given, 1 - _ODDEST)), _ODD_SCORE[step])
+                odd = np.flatnonzero(given > bar)
                 chance[odd] = novelty(table["traits"][odd]) ** step  # or a flood would take it all
                 kept = np.flatnonzero(rng.random(count) < chance)
                 self._tables[step + 1].append(**{name: table[name][kept] for name in COLUMNS})
