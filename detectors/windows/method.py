@@ -1,5 +1,6 @@
 """A window method as a network, and the one driver that trains and reads all of them."""
 
+import ctypes
 from abc import ABC, abstractmethod
 from dataclasses import replace
 from typing import ClassVar
@@ -19,6 +20,10 @@ from detectors.windows.contract import Findings, Shape, WindowDetector
 from detectors.windows.window import Window
 
 Rng = np.random.Generator
+
+# glibc is slow to reuse what torch frees, so steps on a large window would double the memory.
+_LARGE_NODES = 50_000
+_give_back = getattr(ctypes.CDLL(None), "malloc_trim", lambda _: 0)
 
 
 class Method(nn.Module, ABC):
@@ -110,6 +115,8 @@ class Trainer(WindowDetector):
             if (loss := self.network.loss(window, rng)).requires_grad and loss.isfinite():
                 self._learner.step(loss)
                 self._steps += 1
+            if window.num_nodes > _LARGE_NODES:
+                _give_back(0)
 
     @repeatable()
     def score(self, window: Window, rng: Rng) -> Findings:

@@ -8,6 +8,7 @@ variational, each error is one log distance, and the mixture is a moving average
 import torch
 from torch import Tensor, nn
 
+from detectors.compiled import Ints
 from detectors.contract import Options
 from detectors.parts.encoders.autoencoder import Autoencoder
 from detectors.parts.encoders.inputs import features
@@ -18,7 +19,7 @@ from detectors.windows.contract import Shape
 from detectors.windows.method import Method, Rng
 from detectors.windows.window import Window
 
-_HIDDEN, _WIDTH, _MIXING, _MIXED = 32, 8, 0.7, 10_000
+_HIDDEN, _WIDTH, _MIXING, _BATCH = 32, 8, 0.7, 10_000
 _ENERGY = 0.01  # much more, and the codes shrink to a point
 
 
@@ -33,22 +34,22 @@ class SpecAe(Method):
         self.mixture = Mixture(2 * _WIDTH + 2)
 
     def loss(self, window: Window, rng: Rng) -> Tensor:
-        z, errors = self._encode(window)
-        return errors.mean() + _ENERGY * self.mixture.loss(z[rng.permutation(len(z))[:_MIXED]])
+        z, errors = self._encode(window, rng.permutation(window.num_nodes)[:_BATCH])
+        return errors.mean() + _ENERGY * self.mixture.loss(z)
 
     def score(self, window: Window, rng: Rng) -> Tensor:
-        energy: Tensor = self.mixture(self._encode(window)[0])
+        energy: Tensor = self.mixture(self._encode(window, slice(None))[0])
         return (energy - energy.min()).log1p()
 
-    def _encode(self, window: Window) -> tuple[Tensor, Tensor]:
+    def _encode(self, window: Window, nodes: Ints | slice) -> tuple[Tensor, Tensor]:
         x, graph = features(window), adjacency(window)
 
         def mixed(h: Tensor, share: float) -> Tensor:
             """A positive share smooths, and a negative one sharpens."""
             return h.lerp(propagate(graph, h), share)
 
-        alone, own_errors = self.alone(x)
         smooth = mixed(self.second(mixed(self.first(x), _MIXING).relu()), _MIXING)
         sharp = mixed(self.widen(mixed(smooth, -_MIXING)).relu(), -_MIXING)
-        errors = torch.stack([own_errors, self.decoder(sharp, x)], dim=1)
-        return torch.cat([alone, smooth, errors.log1p()], dim=1), errors
+        alone, own_errors = self.alone(rows := x[nodes])
+        errors = torch.stack([own_errors, self.decoder(sharp[nodes], rows)], dim=1)
+        return torch.cat([alone, smooth[nodes], errors.log1p()], dim=1), errors
