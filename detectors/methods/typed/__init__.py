@@ -4,8 +4,8 @@ from detectors.entry import Entry, Flagged, Need
 
 
 def _entry(name: str, target: str, summary: str, *more: Need, flags: Flagged = "nodes") -> Entry:
-    needs = ("labels", *more)
-    return Entry(name, f"{__name__}.{target}", summary, flags, needs, experimental=True)
+    experimental = name == "graphrfi"  # the only public ratings at hand give their labels away
+    return Entry(name, f"{__name__}.{target}", summary, flags, ("labels", *more), experimental)
 
 
 ENTRIES: tuple[Entry, ...] = (
