@@ -29,11 +29,11 @@ class ShardedGraph(Judge):
     def __init__(self, shards: int, options: Options | None = None) -> None:
         super().__init__(shards, options)
         self._router = Router(shards, options)
-        self._parts = [Shard(shards, address, options) for address in range(shards)]
+        self.parts = [Shard(shards, address, options) for address in range(shards)]
 
     @property
     def nbytes(self) -> int:
-        return super().nbytes + sum(each.nbytes for each in self._parts)
+        return super().nbytes + sum(each.nbytes for each in self.parts)
 
     def score_and_learn(self, batch: EdgeBatch) -> Doubles:
         self._router.limits = self.limits
@@ -49,24 +49,24 @@ class ShardedGraph(Judge):
         super().erase(age_us)
 
     def status(self) -> Status:
-        parts = [each.status() for each in self._parts]
+        parts = [each.status() for each in self.parts]
         names = "nodes", "evicted", "expired"
         sums = {name: sum(getattr(each, name) for each in parts) for name in names}
         return replace(super().status(), **sums)
 
     def state_views(self) -> State:
         state = super().state_views()
-        for address, shard in enumerate(self._parts):
-            state |= nested(f"_parts.{address}", shard.state_views())
+        for address, shard in enumerate(self.parts):
+            state |= nested(f"parts.{address}", shard.state_views())
         return state
 
     def load_state_dict(self, state: State) -> None:
         super().load_state_dict(state)
-        for address, shard in enumerate(self._parts):
-            shard.load_state_dict(part(f"_parts.{address}", state))
+        for address, shard in enumerate(self.parts):
+            shard.load_state_dict(part(f"parts.{address}", state))
 
     def _carry(self) -> None:
-        stages = [*self._parts, self]
+        stages = [*self.parts, self]
         while any(each.mail.outbox for each in (self._router, *stages)):
             for sender in (self._router, *stages):
                 for to, piece in sender.mail.outbox:
