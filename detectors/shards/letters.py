@@ -20,6 +20,7 @@ Addresses = NDArray[np.uint16]
 SCALE = 4096
 """A feature travels as a whole number of these parts of one. All lie between -8 and 8."""
 
+_NOTHING = memoryview(b"")
 _PICTURE = HOPS * WIDE
 _OF_PAIR = PAIR, PAIR + LANES, LIKENESS + LANES
 _PEERS = NEW_SENT + LANES - 1, NEW_RECEIVED + LANES - 1
@@ -78,15 +79,23 @@ class Run(msgspec.Struct, kw_only=True, array_like=True):
     until_us: int
     recorded: bool
     lesson: bytes | None = None
-    rows: bytes = b""
-    ends: bytes = b""
-    stamps: bytes = b""
-    surprises: bytes = b""
+    rows: memoryview = _NOTHING
+    ends: memoryview = _NOTHING
+    stamps: memoryview = _NOTHING
+    surprises: memoryview = _NOTHING
 
 
 def owners(keys: Keys, shards: int) -> Addresses:
     """The shard of each node. The tables go by a key's low half, so this goes by the other."""
-    return ((keys >> np.uint64(32)) * np.uint64(shards) >> np.uint64(32)).astype(np.uint16)
+    return _owners(keys.ravel(), np.uint64(shards)).reshape(keys.shape)
+
+
+@kernel
+def _owners(keys: Keys, shards: np.uint64) -> Addresses:
+    found = np.empty(len(keys), np.uint16)
+    for i in range(len(keys)):
+        found[i] = (keys[i] >> np.uint64(32)) * shards >> np.uint64(32)
+    return found
 
 
 def pack_evidence(evidence: Evidence, places: NDArray[np.int32], rows: Ints) -> Records:

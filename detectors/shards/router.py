@@ -95,13 +95,13 @@ class Router(Stage):
         for shard, rows in enumerate(self._rows_of(ends)):
             own = replace(
                 run,
-                rows=rows.astype(np.int32).tobytes(),
-                ends=ends.take(rows, axis=0).tobytes(),
-                stamps=stamps.take(rows).tobytes(),
+                rows=rows.astype(np.int32).data,
+                ends=ends.take(rows, axis=0).data,
+                stamps=stamps.take(rows).view(np.uint8).data,
                 lesson=planted[planted_rows[shard]].tobytes() if scripts else None,
             )
             if run.attrs:
-                own.surprises = surprises[rows[shards[rows, 0] == shard]].tobytes()
+                own.surprises = surprises[rows[shards[rows, 0] == shard]].data
             self._post(shard, own)
         self.sent += [(self._runs, len(edges))] * bool(len(edges))
         self._runs += 1

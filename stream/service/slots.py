@@ -4,23 +4,21 @@ from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
 
-import polars as pl
-
 from stream.checkpoint.binding import Binding, current
 from stream.checkpoint.journal import Entry, Journal, Place
 from stream.checkpoint.keeper import Keeper
 from stream.checkpoint.store import Store
 from stream.errors import StateError
 from stream.ingest.mapping.fields import Fields
-from stream.kafka.client import Client, Offsets, Records
+from stream.kafka.client import Client, Offsets
 from stream.kafka.topics import OwnTopics
 from stream.runtime.setup import buffer_bytes, limits
 from stream.serve.metrics import Metrics, Tally
 from stream.service.guard import Guard
+from stream.service.inbox import Inbox, InboxJournal
 from stream.service.reader import Reader
-from stream.service.sources import Blocks, Events, Stray
+from stream.service.sources import Blocks, Events
 from stream.settings import Settings
-from stream.shards.inbox import InboxJournal, as_events, refuse_gap
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,26 +85,21 @@ class Service:
         A ``live`` reader is one whose work is committed. Any other stops at the present end.
         """
         settings, binding = self.settings, self.binding
-        blocks = Letters if self._has_inbox(slot) else Blocks
+        if self._has_inbox(slot):
+            share = self.buffer_bytes(slot)
+            return closing(Inbox(self.client, settings, start, buffer_bytes=share))
         reader = Reader(
             self.client,
-            blocks(settings) if slot else Events(settings, binding, mappings, replay=replay),
+            Blocks(settings) if slot else Events(settings, binding, mappings, replay=replay),
             start,
             # Only slot 0 knows where the input ends. The worker stops the others.
             follows=live and (bool(slot) or not settings.until_end),
             end=end,
             guard=Guard(settings, binding.lanes) if live and not slot else None,
             buffer_bytes=self.buffer_bytes(slot) * 3 // 4,  # the rest is the open transaction's
-            on_lost=refuse_gap if self._has_inbox(slot) else self.metrics.lost.inc,
+            on_lost=self.metrics.lost.inc,
         )
         return closing(reader)
 
     def _has_inbox(self, slot: int) -> bool:
         return bool(slot and self.settings.shards)
-
-
-class Letters(Blocks):
-    """One partition of the graphs topic, whose records are letters to a stage."""
-
-    def decode(self, records: Records) -> tuple[pl.DataFrame, list[Stray]]:
-        return as_events(records.values).hstack([pl.Series("read_at", records.offsets)]), []

@@ -19,7 +19,7 @@ from stream.service.slots import Service
 from stream.shards.progress import Progress
 from stream.shards.slots import JudgeSlot, StageSlot, stage_slot
 
-_COMMIT_QUIET_S = 1.0
+_COMMIT_QUIET_S, _SHOW_EVERY_S = 5.0, 1.0
 _WAITING_EDGE_BYTES = 500  # what an edge takes in all stages, until its snapshot's turn comes
 
 
@@ -48,7 +48,8 @@ class StageOwner(Owner):
 
     def _show(self) -> None:
         self._warm = True  # the judge tells of warm-up
-        super()._show()
+        if time.monotonic() - self._shown_at >= _SHOW_EVERY_S:
+            super()._show()
 
 
 class JudgeOwner(StageOwner):

@@ -25,7 +25,6 @@ from stream.runtime.graphs import Graphs, Taken
 from stream.runtime.setup import detector_options
 from stream.serve.metrics import Totals
 from stream.settings import Settings
-from stream.shards.inbox import as_events
 
 _Stage = TypeVar("_Stage", bound=Stage)
 _WARM_EDGES = 10_000  # by when the judge is sure to be warm
@@ -181,7 +180,7 @@ def carry(slots: Sequence[StageSlot[Any]], at: float) -> None:
             for partition, letter in slot.outbox:
                 letters[partition].append(letter)
         for partition, own in letters.items():
-            slots[partition + 1].take(as_events(own))
+            slots[partition + 1].take(pl.Series("letter", own, pl.Object).to_frame())
         is_busy = bool(letters)
 
 

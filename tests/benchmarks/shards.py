@@ -52,9 +52,7 @@ def workers(bootstrap, arguments, shards, count, *more):
         flags += [] if arguments.young else ["--snapshot-events", grown(shards)]
         group = [stack.enter_context(service(*flags)) for _ in range(count)]
         fewest = (shards + 2 * (shards > 1)) // count
-        until(
-            lambda: all(w.is_ready() and w.metric("oddedge_slots") >= fewest for w in group), 300
-        )
+        until(lambda: all(w.is_ready() and w.metric("oddedge_slots") >= fewest for w in group), 300)
         yield kafka, group
 
 
