@@ -23,6 +23,7 @@ env: []
 envFrom: []
 
 # Workers beyond the first stand by, or share out the graphs. They need shared state.
+# With settings.shards they share one graph, and up to two more than that have work: docs/shards.md.
 replicas: 1
 
 state:
@@ -37,6 +38,7 @@ state:
   size: 8Gi
 
 # Request settings.memory and 1 GB. The limit allows for the copy that a checkpoint may make.
+# With shards, a worker needs only the part of settings.memory for the shards that it may get.
 resources:
   requests: {cpu: 1, memory: 3Gi}
   limits: {cpu: 2, memory: 5Gi}

@@ -99,7 +99,7 @@ def _own_topic(
         raise ClusterError(f"it needs {_counted(needs)}, but has {len(partitions)}. Add to them")
     if topic.retention_s is None:
         found.append(_require_lasting(client, name))
-    if topic == OwnTopics.of(deployment.settings).journal:
+    if topic.bulky or topic == OwnTopics.of(deployment.settings).journal:
         try:
             _require(client, "topic", name, "Delete")
         except DeniedError:

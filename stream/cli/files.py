@@ -81,6 +81,8 @@ def evaluate(settings: Settings, arguments: Namespace) -> None:
 def train(settings: Settings, arguments: Namespace) -> None:
     """Learn from a history, and write a model for run or score to start from"""
     _one_graph(settings)
+    if settings.shards:
+        raise SettingsError("a model holds the graph in one piece, so the setting shards must go")
     from stream.runtime.train import train
 
     train(settings, _files(arguments), arguments.output)

@@ -63,6 +63,7 @@ def demo(settings: Settings, stop: Event) -> None:
         folder = stack.enter_context(TemporaryDirectory(prefix="oddedge-demo-"))
         ours = Settings(id="id", bootstrap=bootstrap, input=(_TOPIC,), state_dir=folder)
         fixed = {*MAPPING, *ours.model_fields_set, "until_end", "from_", "inputs", "step_over"}
+        fixed.add("shards")  # the embedded broker has no real transactions
         settings = settings.model_copy(update=ours.model_dump(include=fixed))
         if "incidents_per_day" not in settings.model_fields_set:  # as many as it plants
             settings = settings.model_copy(update={"incidents_per_day": DAY_S / _LATER_EVERY_S})

@@ -23,6 +23,7 @@ class Topic:
     name: str
     retention_s: float | None
     internal: bool = False
+    bulky: bool = False
 
     @property
     def config(self) -> dict[str, str]:
@@ -34,6 +35,8 @@ class Topic:
                 "retention.bytes": "-1",
                 "max.message.bytes": str(MAX_MESSAGE_BYTES),
             }
+        if self.bulky:  # trimming frees whole segments only
+            config |= {"segment.bytes": str(2**27), "segment.ms": str(4 * 3600 * 1000)}
         return config
 
     def ensure(self, client: Client, partitions: int = 1) -> Description:
@@ -92,7 +95,6 @@ class OwnTopics:
             for role in cls.__slots__
         }
         _require_distinct(names, settings.topics)
-        routed_s = min(7 * DAY_S, max_age_s or 7 * DAY_S)  # shards trim the topic themselves
         return cls(
             Topic(names["alerts"], 30 * DAY_S),
             Topic(names["rejected"], 7 * DAY_S),
@@ -101,7 +103,9 @@ class OwnTopics:
             Topic(names["feedback"], None),
             Topic(names["owners"], None, internal=True),
             Topic(names["journal"], None, internal=True),
-            Topic(names["graphs"], None if settings.shards else routed_s, internal=True),
+            Topic(names["graphs"], None, internal=True, bulky=True)
+            if settings.shards  # which trim it themselves
+            else Topic(names["graphs"], min(7 * DAY_S, max_age_s or 7 * DAY_S), internal=True),
         )
 
     def __iter__(self) -> Iterator[Topic]:

@@ -88,7 +88,7 @@ def new_pipeline(
     names, options = settings.detector.split(","), detector_options(settings, device)
     for name in names:
         _load(name)
-    if settings.shards:
+    if settings.shards and names == [registry.DEFAULT]:  # an evaluation tries others too
         from detectors.shards import ShardedGraph
 
         return Pipeline(ShardedGraph(settings.shards, options), limits=bounds)

@@ -12,6 +12,7 @@ from detectors.state import State
 from stream.checkpoint.journal import Entry
 from stream.errors import StateError
 from stream.kafka.client import Offsets
+from stream.runtime.graphs import tick_s
 from stream.runtime.setup import buffer_bytes
 from stream.service.owner import Owner
 from stream.service.reader import POLL_S
@@ -20,6 +21,7 @@ from stream.shards.progress import Progress
 from stream.shards.slots import JudgeSlot, StageSlot, stage_slot
 
 _COMMIT_QUIET_S, _SHOW_EVERY_S = 5.0, 1.0
+_TELLING_EDGES = 100
 _WAITING_EDGE_BYTES = 500  # what an edge takes in all stages, until its snapshot's turn comes
 
 
@@ -42,7 +44,8 @@ class StageOwner(Owner):
 
     def _commit_if_due(self) -> None:
         has_news = self._graphs.has_letters or self._sinks.tally.results
-        if has_news or time.monotonic() - self._committed_at >= _COMMIT_QUIET_S:
+        quiet_s = min(_COMMIT_QUIET_S, tick_s(self._limits))
+        if has_news or time.monotonic() - self._committed_at >= quiet_s:
             self._commit()
         self._show()
 
@@ -68,6 +71,8 @@ class JudgeOwner(StageOwner):
 class RouterOwner(StageOwner):
     """Stops reading while too many edges are on their way, which bounds every stage's buffers."""
 
+    _edge_bytes = 0  # of the latest block, in which wide records take more than most
+
     def _open(self, stack: ExitStack, kept_from: Offsets) -> None:
         if self._uncounted + self._graphs.edges != self._place.entry.edges:
             raise StateError(
@@ -78,6 +83,12 @@ class RouterOwner(StageOwner):
         journal = self._service.journal(self._service.binding.slots - 1)
         self._judged = stack.enter_context(closing(Progress(journal)))
 
+    def _complete(self, entry: Entry) -> Entry:
+        entry = super()._complete(entry)
+        if (count := entry.edges - self._place.entry.edges) >= _TELLING_EDGES:
+            self._edge_bytes = sum(len(letter) for _, letter in self._graphs.outbox) // count
+        return entry
+
     def _commit_if_due(self) -> None:
         self._judged.poll(0)
         # While a block is on its way the next one grows, since each costs every shard commits.
@@ -86,12 +97,18 @@ class RouterOwner(StageOwner):
             self._commit()
         else:
             Owner._commit_if_due(self)
-        most = buffer_bytes(self._settings) // _WAITING_EDGE_BYTES
+        most = buffer_bytes(self._settings) // max(self._edge_bytes, _WAITING_EDGE_BYTES)
         while self._on_their_way > most and not self.stop.is_set():
             self.heard_at = time.monotonic()
             self._judged.poll(POLL_S)
             self._reader.look_ahead_if_due()
             self._show()
+
+    def _show(self) -> None:
+        """Edges that no shard has come to are as much a lag as those that are unread."""
+        super()._show()
+        lag = self._reader.lag(self._place.entry.offsets) + self._on_their_way
+        self._metrics.show_reading(self._slot, lag=lag, buffer_bytes=self._reader.held_bytes)
 
     @property
     def _on_their_way(self) -> int:

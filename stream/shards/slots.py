@@ -148,11 +148,13 @@ class JudgeSlot(StageSlot[Judge]):
         if not judge.gathered:
             return _nothing()
         letters, judge.gathered = [judge.mail.take(Kind.CARGO, n) for n in judge.gathered], []
-        edges = joined([pl.read_ipc_stream(each[_COUNT_BYTES:].tobytes()) for each in letters])
+        runs = [pl.read_ipc_stream(each[_COUNT_BYTES:].tobytes()) for each in letters]
+        # A run's evidence goes by its own attributes, which the next run's need not be.
+        edges, results = joined(runs), Results.joined([self.process(run) for run in runs])
         scored = sum(int.from_bytes(each[:_COUNT_BYTES].tobytes()) for each in letters)
         reached = edges.group_by("topic", "partition").agg(pl.max("offset") + 1).rows()
         self.reached |= {self._lanes.lane(topic, each): at for topic, each, at in reached}
-        return Taken(edges, self.process(edges), scored, 0)
+        return Taken(edges, results, scored, 0)
 
     def totals(self) -> Totals:
         return Graphs.totals(self)

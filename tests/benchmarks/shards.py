@@ -49,6 +49,7 @@ def workers(bootstrap, arguments, shards, count, *more):
             stack.callback(kafka.client.delete_topic, topic)
         state = stack.enter_context(tempfile.TemporaryDirectory())
         flags = [*kafka.run_flags, "--state-dir", state, "--shards", shards, *more]
+        flags += ["--checkpoint-s", arguments.checkpoint_s]
         flags += [] if arguments.young else ["--snapshot-events", grown(shards)]
         group = [stack.enter_context(service(*flags)) for _ in range(count)]
         fewest = (shards + 2 * (shards > 1)) // count
@@ -59,6 +60,8 @@ def workers(bootstrap, arguments, shards, count, *more):
 def drain(kafka, group, edges, total):
     for part in edges.iter_slices(200_000):
         kafka.send(json_records(part))
+    # A scrape costs a worker CPU, so they are asked only near the end.
+    until(lambda: sum(kafka.committed().values()) >= total, 1800)
     while sum(each.metric("oddedge_events_total") for each in group) < total:
         assert all(each.log() for each in group)
         time.sleep(1)
@@ -186,6 +189,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--client", choices=CLIENTS, default="confluent")
+    parser.add_argument("--checkpoint-s", default=60)
     parser.add_argument("--young", action="store_true")
     parser.add_argument(
         "--groups",

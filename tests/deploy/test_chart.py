@@ -123,6 +123,15 @@ def test_a_changed_setting_restarts_the_workers(least):
     assert before != after
 
 
+def test_a_sharded_graph_scales_by_replicas_and_restarts_no_worker(tmp_path):
+    values = {"settings": {"shards": 8}, "state": {"url": "s3://bucket/oddedge"}}
+    few, many = (render(values | {"replicas": count}) for count in (3, 10))
+    assert pod_settings(many, tmp_path).shards == 8
+    before, after = (each["Deployment"]["spec"] for each in (few, many))
+    assert (before["replicas"], after["replicas"]) == (3, 10)
+    assert before["template"] == after["template"]
+
+
 @pytest.mark.parametrize(
     ("values", "message"),
     [

@@ -1,14 +1,18 @@
 """One graph across workers, on Apache Kafka. ``tests/benchmarks/shard_faults.py`` goes further."""
 
 import time
+from collections import defaultdict
 from threading import Lock
 
 import polars as pl
 import pytest
 
+from detectors import Limits
 from stream.errors import SettingsError, StateError
 from stream.runtime.setup import open_client
 from stream.service import upkeep
+from stream.settings import Settings
+from stream.shards.slots import stage_slot
 from tests.support.cluster import RESULTS
 from tests.support.commands import service
 from tests.support.streams import records, traffic
@@ -87,6 +91,39 @@ def test_a_slow_shard_holds_the_router_back_and_a_rebuild_loses_nothing(fast_kaf
     assert len(scores) == len(scores.unique(["partition", "offset"])) == len(EDGES)
 
 
+def test_blocks_with_other_attributes_keep_their_own_reasons():
+    settings = Settings(input=("events",), **MODEL)
+    slots = [stage_slot(settings, at, Limits(learning_share=1e-6), None, None) for at in range(5)]
+    row = pl.int_range(pl.len())
+    edges = traffic(8000, 0).with_columns(topic=pl.lit("events"), partition=0, offset=row)
+    is_odd = row >= 7960
+    edges = edges.with_columns(
+        pl.when(is_odd).then(pl.lit("thief")).otherwise("src").alias("src"),
+        pl.when(is_odd).then(10.0 ** (row - 7950)).otherwise(20 + row % 5).alias("attr:size"),
+    )
+    inboxes = defaultdict(list)
+
+    def conclude(slot):
+        slot.conclude(1, idle=False)
+        for partition, letter in slot.outbox:
+            inboxes[partition + 1].append(letter)
+
+    def deliver(at):
+        return slots[at].take(pl.Series("letter", inboxes.pop(at), pl.Object).to_frame())
+
+    for block in (edges[:100].with_columns(pl.lit(1).alias("attr:port")), edges[100:]):
+        slots[0].take(block)
+        conclude(slots[0])
+    while waiting := inboxes.keys() - {4}:
+        deliver(at := min(waiting))
+        conclude(slots[at])
+    taken = deliver(4)
+    said = [reason.text for alert in taken.results.alerts for reason in alert.reasons]
+    assert taken.scored == len(taken.edges) == 8000
+    assert any(text.startswith("size was") for text in said)
+    assert not any("port" in text for text in said)
+
+
 def test_a_lost_letter_stops_the_worker(fast_kafka):
     kafka, topic = fast_kafka, f"{fast_kafka.name}.graphs"
     kafka.create()
@@ -106,6 +143,7 @@ def test_a_lost_letter_stops_the_worker(fast_kafka):
         (["--detector", "oddgraph,midas"], "only oddgraph, by itself, can be sharded"),
         (["--graph", "site"], "--shards cannot go with --graph"),
         (["--model", "warm.safetensors"], "--shards cannot go with --model"),
+        (["--nodes-topic", "hosts", "--node-attrs", "os"], "--shards cannot go with node records"),
         (["--delivery", "at-least-once"], "the shards need transactions"),
         (["--shards", "65"], "64"),
     ],
