@@ -22,9 +22,3 @@ class Entry:
     flags: Flagged = "edges"
     needs: tuple[Need, ...] = ()
     experimental: bool = False
-
-    @property
-    def windowed(self) -> bool:
-        """Whether it reports on windows. Ours that do are in families, and a plug-in may."""
-        is_ours = self.target.startswith("detectors.methods.")
-        return self.target.count(".") > 2 if is_ours else True

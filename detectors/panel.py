@@ -101,11 +101,13 @@ class Panel(Stateful):
         if age_us <= 0:  # the open block has the keys of the last edges
             self.close_block()
 
+    def warmups(self) -> dict[str, float]:
+        """Each detector's warm-up, of which its calibration is the second half."""
+        return dict(zip(self.name.split(","), map(self._warmup, self._all), strict=True))
+
     def status(self) -> Status:
         """The first voter's, with its calibration in its warm-up, and the counts of all."""
-        status = self._voters[0].status()
-        if self.votes:
-            status = replace(status, warmup=(status.warmup + self._calibrators[0].warmup) / 2)
+        status = replace(self._voters[0].status(), warmup=self._warmup(self._voters[0]))
         if others := [each.status() for each in self._all if each is not self._voters[0]]:
             evicted = status.evicted + sum(each.evicted for each in others)
             expired = status.expired + sum(each.expired for each in others)
@@ -127,6 +129,12 @@ class Panel(Stateful):
     def load_state_dict(self, state: State) -> None:
         for name, each in self._parts().items():
             each.load_state_dict(part(name, state))
+
+    def _warmup(self, detector: EdgeDetector) -> float:
+        own = detector.status().warmup
+        if not detector.votes:  # it calibrates its own findings
+            return own
+        return (own + self._calibrators[self._voters.index(detector)].warmup) / 2
 
     def _parts(self) -> dict[str, Stateful]:
         parts: dict[str, Stateful] = {str(n): each for n, each in enumerate(self._all)}

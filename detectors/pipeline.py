@@ -196,6 +196,10 @@ class Pipeline(Stateful):
         """The detector's status. Its warm-up is the first half here, and calibration the second."""
         return replace(self._detector.status(), memory_bytes=self.nbytes, late=self._clock.late)
 
+    def warmups(self) -> dict[str, float]:
+        """The warm-up of each detector, by name. One flags nothing until its own is 1."""
+        return self._detector.warmups()
+
     def _take(
         self, edges: EdgeBatch, nodes: NodeBatch | None, elapsed_us: Ints, backfill: bool
     ) -> Results:
@@ -215,7 +219,7 @@ class Pipeline(Stateful):
     def _hear_reports(self, results: Results, now_us: int) -> None:
         for source, detector in enumerate(self._detector.windowed):
             for report in detector.reports():
-                results.findings.append(report.findings)
+                results.findings.extend([report.findings] * bool(len(report.findings)))
                 if report.ranking:
                     results.alerts.extend(self._incidents.rank(report.ranking, now_us))
                 results.alerts.extend(self._incidents.consider(report.found, source, now_us))

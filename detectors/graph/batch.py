@@ -39,6 +39,8 @@ class EdgeBatch:
         For window methods: keys of the ends' types, 0 for none; ids; and ``(edges, width)``.
     stand_ins
         Event keys for the edges that have no ``id`` tag, such as those of their places in a log.
+    type_names
+        For findings to quote: the sources' types and the targets', each one name or a column.
 
     Examples
     --------
@@ -57,6 +59,7 @@ class EdgeBatch:
     group: pa.Array | None = None
     vector: Floats | None = None
     stand_ins: Keys | None = None
+    type_names: tuple[Any, ...] = ()
 
     @classmethod
     def of(
@@ -109,7 +112,8 @@ class EdgeBatch:
             ends = np.where(swap[:, None], ends[:, ::-1], ends)
             kinds = None if kinds is None else np.where(swap[:, None], kinds[:, ::-1], kinds)
         attributes = {name: _attribute(name, column) for name, column in given.items()}
-        return cls(src, dst, time, ends, attributes, carried, kinds, group, vector)
+        names = tuple(map(_names, types)) if types and directed else ()
+        return cls(src, dst, time, ends, attributes, carried, kinds, group, vector, None, names)
 
     def __len__(self) -> int:
         return len(self.time)
@@ -128,6 +132,7 @@ class EdgeBatch:
             None if self.group is None else self.group[rows],
             None if self.vector is None else self.vector[rows],
             None if self.stand_ins is None else self.stand_ins[rows],
+            tuple(each if isinstance(each, str) else each[rows] for each in self.type_names),
         )
 
     def event_keys(self) -> Keys:
@@ -215,6 +220,11 @@ def type_keys(types: Any, count: int) -> Keys:
     if len(kinds) not in (1, count):
         raise InvalidEdgesError(f"types has {len(kinds)} names, for {count} edges")
     return np.broadcast_to((kinds - node_keys(pa.array([""]))) * np.uint64(3), count)
+
+
+def _names(types: Any) -> Any:
+    names = _arrow("types", [types] if isinstance(types, str) else types)
+    return str(names[0]) if len(names) == 1 else names
 
 
 def _require_even(columns: Mapping[str, Any]) -> None:

@@ -45,12 +45,15 @@ class Findings:
     codes
         Shape ``(nodes, 2, width)``. With these, a later edge is scored on arrival, as the dot
         product of its source's first code and its target's second.
+    whole
+        Whether to report on items that the newest snapshot lacks, as when silence can be odd.
     """
 
     score: Doubles
     parts: Mapping[str, Doubles] = field(default_factory=dict)
     related: Ints | None = None
     codes: Floats | None = None
+    whole: bool = False
 
 
 class WindowDetector(Stateful, ABC):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from detectors.compiled import Doubles, Floats, Keys, Records, kernel
+from detectors.compiled import Doubles, Floats, Ints, Keys, Records, kernel
 from detectors.graph.table import Table, row_type
 from detectors.state import Stateful
 
@@ -16,14 +16,21 @@ class Latest(Stateful):
         self.table = stamped_rows(width)
         self._usual = np.zeros(width, np.float32)
 
-    def put(self, keys: Keys, rows: Floats, moment: tuple[int, int], limit_bytes: int) -> int:
-        """Store rows as of a snapshot's number and clock. Counts the oldest that had to go."""
+    def put(
+        self, keys: Keys, rows: Floats, window: tuple[int, Keys, Ints], limit_bytes: int
+    ) -> int:
+        """Store rows, and count the oldest that had to go.
+
+        ``window`` is its number, the keys at each of its edges, and the clock at each.
+        """
         if not len(keys):
             return 0
         slots, table = self.table.slots(keys), self.table
         rows = np.nan_to_num(rows.reshape(len(keys), -1).astype(np.float32), posinf=0, neginf=0)
         table["row"][slots], self._usual = rows, rows.mean(axis=0)
-        table["used"][slots], table["seen_us"][slots] = moment
+        table["used"][slots], items, times_us = window
+        found = table.find(items.ravel())
+        table["seen_us"][found[found >= 0]] = times_us.repeat(items.shape[1])[found >= 0]
         return table.fit(limit_bytes, last_used)
 
     def of(self, keys: Keys) -> Floats:
@@ -37,7 +44,7 @@ class Latest(Stateful):
         return _products(self.of(ends[:, 0]), self.of(ends[:, 1]))
 
     def erase(self, until_us: int) -> int:
-        """Drop the rows stored up to a time, and count them."""
+        """Drop the rows of keys that were last seen up to a time, and count them."""
         return self.table.drop(np.flatnonzero(self.table["seen_us"] <= until_us))
 
 

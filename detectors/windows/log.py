@@ -17,7 +17,7 @@ from detectors.state import State, Stateful, packed
 from detectors.windows.columns import Columns, Values
 from detectors.windows.contract import TYPES
 
-TAG = "tag:"
+TAG, TYPE_NAME = "tag:", "type:"
 
 _NUMBER, _CATEGORY = "number:", "category:"
 _ROW_BYTES, _COLUMN_BYTES = 160, 8
@@ -69,9 +69,11 @@ class EdgeLog(Stateful):
         if batch.vector is not None and batch.vector.shape[1] == self.layout.columns.vector_width:
             rows["vector"] = batch.vector
         frame = pl.DataFrame(rows | {TAG + name: each for name, each in batch.tags.items()})
-        self._open.append(
-            frame[np.arange(len(frame))]
-        )  # a copy, as the caller may reuse its arrays
+        for end, names in zip(("src", "dst"), batch.type_names, strict=False):
+            given = pl.lit(names if isinstance(names, str) else pl.Series(names))
+            frame = frame.with_columns(given.cast(pl.String).alias(TYPE_NAME + end))
+        # A copy, as the caller may reuse its arrays.
+        self._open.append(frame[np.arange(len(frame))])
         if len(self._open) > _MOST_PARTS:
             self._open = [_joined(self._open)]
 

@@ -63,6 +63,9 @@ class Method(nn.Module, ABC):
     def score(self, window: Window, rng: Rng) -> Tensor | Findings:
         """A score for every item of the window."""
 
+    def erase(self, until_us: int) -> None:
+        """Clear what its buffers hold of windows that began up to a time."""
+
 
 class Supervised(Method):
     """A method that learns from labels. Its scores are log odds."""
@@ -138,6 +141,8 @@ class Trainer(WindowDetector):
 
     def erase(self, until_us: int) -> None:
         self._archive.erase(until_us)
+        if self._learner:
+            self.network.erase(until_us)
 
     def status(self) -> Status:
         loss = self._learner.loss if self._learner else np.nan

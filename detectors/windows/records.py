@@ -1,5 +1,8 @@
 """Node records: what is known of nodes apart from their edges."""
 
+import logging
+from functools import cache
+
 import msgspec
 import numpy as np
 
@@ -29,14 +32,17 @@ class NodeRecords(Stateful):
             if len(run) == room:
                 self._table.fit(limit_bytes, last_used)
 
-    def of(self, keys: Keys, now_us: int) -> Floats:
-        """The nodes' records as columns, which are NaN for one that has none."""
+    def of(self, keys: Keys, seen_us: Ints) -> Floats:
+        """The records of nodes last seen at these times, which are NaN for one that has none."""
         found, slots = (
             np.full((len(keys), self.columns.width), np.nan, np.float32),
             self._table.find(keys),
         )
         found[slots >= 0] = self._table["row"][held := slots[slots >= 0]]
-        self._table["seen_us"][held], self._table["used"][held] = now_us, self._count
+        np.maximum.at(self._table["seen_us"], held, seen_us[slots >= 0])
+        self._table["used"][held] = self._count
+        if self._table.size and not len(held):
+            _warn_of_no_match()
         return found
 
     def erase(self, until_us: int) -> int:
@@ -69,3 +75,11 @@ class NodeRecords(Stateful):
             times_us,
             self._count + np.arange(len(nodes)),
         )
+
+
+@cache
+def _warn_of_no_match() -> None:
+    logging.getLogger(__name__).warning(
+        "No node of a window has a record. If some should, check that records spell their ids as "
+        "the edges do, and have the same type, as in --node-id 'id as user'"
+    )

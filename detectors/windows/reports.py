@@ -13,7 +13,7 @@ from detectors.alerts.found import Found, Ranking
 from detectors.compiled import Doubles, Keys, pair_key
 from detectors.entry import Flagged
 from detectors.windows.contract import Findings
-from detectors.windows.log import TAG
+from detectors.windows.log import TAG, TYPE_NAME
 
 if TYPE_CHECKING:
     from detectors.windows.window import Window
@@ -27,6 +27,7 @@ PUBLISHED = {
 
 _KEY, _RELATED = "#key", "#related"
 _MOST_FOUND, _PARTIES, _QUOTED, _PAIRS = 10, 5, 5, 30
+_LEAST_ITEMS = 30  # a few items in each snapshot still make many in a day
 _SLOPE, _MOST_EVIDENCE = 4.0, 0.75 * OVERWHELMING  # no finding alone overrides the budget
 _SHAPES: dict[Flagged, Shape] = {
     "edges": "edge",
@@ -51,8 +52,10 @@ def named(
     """A row for each item that has a score, in the newest snapshot or the ``whole`` window."""
     items = np.arange(len(found.score)) if whole else window.newest(flags)
     items = items[np.isfinite(found.score[items])]
+    kind: dict[str, pl.Series] = {}  # which tells equal ids apart
     if flags in ("edges", "paths"):
         own = edges[items]
+        kind = {"edge": own[TAG + "edge"].cast(pl.String)} if TAG + "edge" in own.columns else {}
         keys, ids = _pair_keys(own), own["src"] + " to " + own["dst"]
         if TAG + "id" in own.columns:
             ids = own[TAG + "id"].cast(pl.String).fill_null(ids)
@@ -60,13 +63,15 @@ def named(
         places = np.zeros(window.num_nodes, np.int64)
         places[window.edge_index.numpy().ravel()] = np.arange(2 * len(edges))
         keys, ids = window.keys[items], pl.concat([edges["src"], edges["dst"]])[places[items]]
+        if names := edges.select(pl.selectors.starts_with(TYPE_NAME)).get_columns():
+            kind = {"type": pl.concat(names)[places[items]]}
     elif flags == "groups":
         places = np.zeros(window.num_groups + 1, np.int64)
         places[window.group.numpy()] = np.arange(len(edges))
         keys, ids = window.group_keys[items], edges["group"][places[items]]
     else:
         keys, ids = items.astype(np.uint64), pl.Series([str(window.number)])[items]
-    rows: dict[str, Any] = {_KEY: keys, "id": ids, "score": found.score[items]}
+    rows: dict[str, Any] = {_KEY: keys, "id": ids, "score": found.score[items], **kind}
     rows |= {name: np.asarray(each, np.float64)[items] for name, each in found.parts.items()}
     if found.related is not None:
         rows[_RELATED] = found.related[items]
@@ -89,7 +94,8 @@ def report(
 ) -> Report:
     """Flag the rows. A finding is one of many, so its evidence falls with their number."""
     detector, flags = source
-    evidence = np.minimum(-_SLOPE * np.log(p_values * max(len(rows), 1)), _MOST_EVIDENCE)
+    among = 1 if flags == "snapshots" else max(len(rows), _LEAST_ITEMS)
+    evidence = np.minimum(-_SLOPE * np.log(p_values * among), _MOST_EVIDENCE)
     flagged = warm & ((p_values < FLAG_P) | (evidence >= LEAST_EVIDENCE))
     rows = rows.with_columns(
         detector=pl.lit(detector), flags=pl.lit(flags), p_value=p_values, flagged=flagged
@@ -113,21 +119,20 @@ def _pair_keys(edges: pl.DataFrame) -> Keys:
 
 
 def _found(row: dict[str, Any], edges: pl.DataFrame, evidence: float) -> Found:
-    flags, key, newest = (
-        row["flags"],
-        pl.lit(row[_KEY], pl.UInt64),
-        edges["snapshot"] == row["snapshot"],
-    )
+    flags, key, has = row["flags"], pl.lit(row[_KEY], pl.UInt64), "has"
     if related := [at for at in row.get(_RELATED, ()) if at >= 0]:
         own = edges[sorted(related)]
     elif flags == "nodes":
-        own = edges.filter(newest & ((pl.col("src_key") == key) | (pl.col("dst_key") == key)))
+        own = edges.filter((pl.col("src_key") == key) | (pl.col("dst_key") == key))
     elif flags == "groups":
         own = edges.filter(group=row["id"])
     elif flags == "snapshots":
-        own = edges.filter(newest)
+        own = edges
     else:
-        own = edges.filter(newest & pl.Series(_pair_keys(edges) == np.uint64(row[_KEY])))
+        own = edges.filter(_pair_keys(edges) == np.uint64(row[_KEY]))
+    if not related and flags != "groups":
+        fresh = own.filter(snapshot=row["snapshot"])
+        own, has = (fresh, has) if len(fresh) else (own, "has gone silent after")
     parties = pl.concat(
         own.group_by(key=f"{role}_key", maintain_order=True).agg(
             id=pl.first(role), role=pl.lit(role), edges=pl.len(), peers=pl.n_unique(f"{other}_key")
@@ -145,7 +150,7 @@ def _found(row: dict[str, Any], edges: pl.DataFrame, evidence: float) -> Found:
         key=row[_KEY],
         linked=parties["key"][:1].to_list(),
         shape=_SHAPES[flags],
-        summary=f"{text}; it has {some(len(own), 'edge')}",
+        summary=f"{text}; it {has} {some(len(own), 'edge')}",
         evidence=float(evidence),
         first_time=float(own["time"].to_numpy().min()),
         last_time=float(own["time"].to_numpy().max()),

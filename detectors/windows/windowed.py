@@ -1,9 +1,10 @@
 """A window detector on a stream: snapshots go to it, and findings come back one later."""
 
 import copy
+import traceback
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import astuple, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -11,6 +12,7 @@ import polars as pl
 from detectors.alerts.calibration import Calibrator
 from detectors.compiled import Doubles, Flags, Floats, Ints, Keys, pair_key
 from detectors.contract import EdgeDetector, Status
+from detectors.errors import MethodError
 from detectors.graph.batch import EdgeBatch, NodeBatch
 from detectors.graph.clock import EventClock
 from detectors.graph.snapshots import SnapshotCutter
@@ -25,6 +27,7 @@ from detectors.windows.records import NodeRecords
 
 _SIZES = 500, 10_000, 8  # the least and most edges in a snapshot, and the part of those before
 _WARMUP_FINDINGS = {"snapshots": 30, "groups": 200}
+_NOTHING = reports.Report(pl.DataFrame(), [])  # by which earlier findings still go quiet
 _WORK = ThreadPoolExecutor(1, "windows")
 
 
@@ -190,15 +193,20 @@ class Windowed(EdgeDetector):
         return nodes[count:]
 
     def _arrive(self, edges: EdgeBatch) -> Doubles:
-        flags, (src, dst) = self.detector.flags, edges.ends.T
         if self.votes:
             return self._latest.products(edges.ends)
-        if flags == "nodes":
-            return np.maximum(self._latest.of(src), self._latest.of(dst))[:, 0].astype(np.float64)
+        items = self._items(edges.ends, edges.group)
+        return np.max([self._latest.of(each)[:, 0] for each in items.T], axis=0).astype(np.float64)  # type: ignore[no-any-return]
+
+    def _items(self, ends: Keys, groups: Any) -> Keys:
+        """A row for each edge, of the keys by which it is scored."""
+        flags, (src, dst) = self.detector.flags, ends.T
+        if self.votes or flags == "nodes":
+            return ends
         keys = pair_key(src, dst) if flags in ("edges", "paths") else np.zeros_like(src)
-        if flags == "groups" and edges.group is not None:
-            keys = group_keys(pl.Series(edges.group).cast(pl.String))
-        return self._latest.of(keys)[:, 0].astype(np.float64)  # type: ignore[arg-type]
+        if flags == "groups" and groups is not None:
+            keys = group_keys(pl.Series(groups).cast(pl.String))
+        return np.asarray(keys)[:, None]
 
     def _close(self) -> None:
         from detectors.windows import building  # which loads torch
@@ -208,6 +216,7 @@ class Windowed(EdgeDetector):
         number, early = self._cutter.closed - 1, self._early.take()
         edges = log.close(number, self.detector.span, room // 8)
         if not len(edges):
+            self._reports.append(_NOTHING)
             return
         if (shape := building.shape_of(log.layout, records.columns)) != self._shape:
             self._shape = shape
@@ -215,8 +224,10 @@ class Windowed(EdgeDetector):
             self._calibrator.distrust()
         described = np.zeros((0, 0), np.float32)
         if records.columns.width:
-            now_us = int(edges["us"].to_numpy().max())
-            described = records.columns.scale(records.of(building.nodes_of(edges)[0], now_us))
+            keys, ends = building.nodes_of(edges)
+            seen_us = np.zeros(len(keys), np.int64)
+            seen_us[ends] = edges["us"].to_numpy()[:, None]
+            described = records.columns.scale(records.of(keys, seen_us))
         self._fix_features_if(len(early) > 0)
         self.detector.limit_bytes = room * 3 // 8
         self._job = _WORK.submit(self._work, edges, copy.deepcopy(log.layout), described, early)
@@ -227,10 +238,18 @@ class Windowed(EdgeDetector):
 
         with repeatable():
             window = build(edges, layout, records, self.options.value)
-            found = self.detector.score_and_learn(window)
+            try:
+                found = self.detector.score_and_learn(window)
+                whole = found.whole or self.detector.ranks
+                named = reports.named(self.detector.flags, window, edges, found, whole=whole)
+            except Exception as error:
+                place = traceback.extract_tb(error.__traceback__)[-1]
+                raise MethodError(
+                    f"{self.name} failed on snapshot {window.number} with {error!r}, at "
+                    f"{place.filename}:{place.lineno}. Mend it, or leave it out of --detector"
+                ) from error
         if len(early):
             self.detector.teach(early)
-        named = reports.named(self.detector.flags, window, edges, found, whole=self.detector.ranks)
         if not self.votes:
             return _Done(
                 edges, named, reports.keys_of(named), named["score"].to_numpy().astype(np.float32)
@@ -243,8 +262,9 @@ class Windowed(EdgeDetector):
         if not self._job:
             return
         (edges, named, keys, rows), self._job = self._job.result(), None
-        moment = edges["snapshot"][-1], edges["us"][-1]
-        self._evicted += self._latest.put(keys, rows, moment, self.limits.graph_bytes // 8)
+        ends = edges.select("src_key", "dst_key").to_numpy(order="c", writable=True)
+        window = edges["snapshot"][-1], self._items(ends, edges["group"]), edges["us"].to_numpy()
+        self._evicted += self._latest.put(keys, rows, window, self.limits.graph_bytes // 8)
         if self.detector.ranks:  # even if it is empty, as incidents wait for it
             self._reports.append(reports.ranked(self.name, named))
         elif len(named):
@@ -259,6 +279,8 @@ class Windowed(EdgeDetector):
             report = reports.report(source, named, edges, p_values, calibrator.warmup == 1)
             # Where edges are scored on arrival, incidents have heard of them already.
             self._reports.append(report._replace(found=[]) if self.votes else report)
+        else:
+            self._reports.append(_NOTHING)
         self._note_status()
 
     def _note_status(self) -> None:

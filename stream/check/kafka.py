@@ -38,6 +38,7 @@ def own_topics(deployment: Deployment) -> Iterator[Finding]:
         (own.alerts, 1, _BOTH),
         (own.rejected, 1, ("Write",)),
         *[(own.scores, 1, ("Write",))] * settings.scores,
+        *[(own.findings, 1, ("Write",))] * has_findings(settings),
         (own.feedback, 1, _BOTH),
         (own.owners, slots, _BOTH),
         (own.journal, slots, _BOTH),

@@ -8,7 +8,7 @@ from pathlib import Path
 import polars as pl
 
 from detectors.pipeline import Results
-from detectors.registry import CATALOGUE, entry_of
+from detectors.registry import EDGE_ENTRIES, entry_of
 from stream.errors import SettingsError
 from stream.evaluate import fairness, report, truth
 from stream.evaluate.grades import HEADINGS, NUMBER, Grade, baselines, grade
@@ -18,7 +18,7 @@ from stream.ingest.files.progress import Progress
 from stream.labels import outcomes
 from stream.labels.schedule import Schedule, teacher
 from stream.runtime.drafts import replacing
-from stream.runtime.needs import has_findings, require_labels, supervised
+from stream.runtime.needs import has_findings, require_labels, supervised, tell_of_nodes
 from stream.runtime.node_file import with_node_records
 from stream.runtime.reading import Files
 from stream.runtime.setup import build_pipeline, detector_options
@@ -79,7 +79,7 @@ def _chosen(settings: Settings) -> Settings:
     """Name the detectors, and check that each can run alone, before any does."""
     names = settings.detector
     if "detector" not in settings.model_fields_set:
-        names = ",".join(name for name, entry in CATALOGUE.items() if not entry.windowed)
+        names = ",".join(entry.name for entry in EDGE_ENTRIES)
     settings = settings.model_copy(update={"detector": names, "model": None})
     if needy := [name for name in names.split(",") if "incidents" in entry_of(name).needs]:
         raise SettingsError(f"{needy[0]} adds to other detectors' incidents, so it has no grade")
@@ -87,6 +87,7 @@ def _chosen(settings: Settings) -> Settings:
         raise SettingsError("--nodes are put among the edges by time, so --order must be time")
     detector_options(settings)
     require_labels(settings)
+    tell_of_nodes(settings, "nodes")
     return settings
 
 

@@ -29,7 +29,7 @@ from stream.ingest.edges import NODE, batch, fan_out, node_batch, only_edges
 from stream.labels.records import for_pipeline
 from stream.runtime import models
 from stream.runtime.setup import LEAST_GRAPH_BYTES, new_pipeline
-from stream.serve.metrics import Totals, mean_known
+from stream.serve.metrics import Totals, furthest, mean_known
 from stream.settings import Settings
 
 _ROUND_EDGES = 65_536
@@ -224,6 +224,7 @@ class Graphs:
             graphs=len(pipelines),
             open_incidents=[each for pipeline in pipelines for each in pipeline.open_incidents],
             warmup=max((status.warmup for status in statuses), default=0),
+            warmups=furthest(each.warmups() for each in pipelines),
             loss=mean_known([status.loss for status in statuses]),
             event_time_s=max(times, default=-math.inf),
             horizon_s=min(

@@ -3,10 +3,10 @@
 import logging
 
 from detectors import temporal
-from detectors.registry import entry_of
+from detectors.registry import entry_of, is_windowed
 from stream.errors import SettingsError
 from stream.kafka.topics import OwnTopics
-from stream.settings import Settings
+from stream.settings import Settings, flag
 
 _log = logging.getLogger(__name__)
 _WANTED = {
@@ -64,6 +64,19 @@ def tell_of_labels(settings: Settings) -> None:
         _log.warning("%s finds nothing until it has had labels from %s", names[0], where)
 
 
+def tell_of_nodes(settings: Settings, source: str) -> None:
+    """Say if node records are described, but will not be read. A command takes one source."""
+    if not (settings.node_attrs or settings.node_vector):
+        return
+    if not getattr(settings, source):
+        _log.warning("No node record is read, since this command takes them from %s", flag(source))
+    elif not has_findings(settings):
+        _log.warning(
+            "Node records change no score of %s. Only window methods, such as dominant, read them",
+            settings.detector,
+        )
+
+
 def has_findings(settings: Settings) -> bool:
     """Whether some detector reports on windows."""
-    return any(entry_of(name).windowed for name in settings.detector.split(","))
+    return any(map(is_windowed, settings.detector.split(",")))

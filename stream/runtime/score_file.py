@@ -23,11 +23,12 @@ from stream.labels.outcomes import report
 from stream.labels.schedule import Schedule
 from stream.runtime.drafts import replacing
 from stream.runtime.graphs import Graphs, slots_of
-from stream.runtime.needs import has_findings, require_labels
+from stream.runtime.needs import has_findings, require_labels, tell_of_nodes
 from stream.runtime.node_file import with_node_records
 from stream.runtime.outputs import scored, writer_for
 from stream.runtime.reading import Files
 from stream.runtime.setup import detector_options, limits
+from stream.serve.metrics import furthest
 from stream.settings import Settings
 from stream.triage.scopes import known_mute
 
@@ -51,6 +52,7 @@ def score_files(
         raise SettingsError(f"--findings needs a window method, which {settings.detector} is not")
     for check in (detector_options, limits, require_labels):
         check(settings)
+    tell_of_nodes(settings, "nodes")
     schedule = Schedule.of(settings)
     counts: Counter[str] = Counter()
 
@@ -113,8 +115,10 @@ def _scored(
             yield rows, results.alerts
     for graphs in slots:
         yield rows.clear(), graphs.finish()
-    if (warmup := max(graphs.totals().warmup for graphs in slots)) < 1:
-        _log.warning(
-            "The events ended %d%% of the way through warm-up, so no edge could be flagged",
-            100 * warmup,
-        )
+    warmups = furthest(graphs.totals().warmups for graphs in slots)
+    for name, warmup in warmups.items():
+        if warmup < 1:
+            cost = f"{name} could flag nothing" if len(warmups) > 1 else "no edge could be flagged"
+            _log.warning(
+                "The events ended %d%% of the way through warm-up, so %s", 100 * warmup, cost
+            )

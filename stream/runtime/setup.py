@@ -4,7 +4,6 @@ import gc
 import logging
 from contextlib import closing
 from functools import cache
-from pkgutil import resolve_name
 from typing import Any
 
 from numba.core import event
@@ -108,7 +107,7 @@ def _load(detector: str) -> None:
     # torch leaves so many objects that a full collection takes a fifth of a second.
     gc.disable()
     try:
-        resolve_name(registry.entry_of(detector).target)
+        registry.class_of(detector)
     finally:
         gc.freeze()
         gc.set_threshold(_OBJECTS_PER_COLLECTION)

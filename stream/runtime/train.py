@@ -13,7 +13,7 @@ from stream.labels.schedule import Schedule, teacher
 from stream.runtime import models
 from stream.runtime.drafts import replacing
 from stream.runtime.follow import utc
-from stream.runtime.needs import require_labels, supervised
+from stream.runtime.needs import require_labels, supervised, tell_of_nodes
 from stream.runtime.node_file import with_node_records
 from stream.runtime.reading import Files
 from stream.runtime.setup import build_pipeline, detector_options
@@ -30,6 +30,7 @@ def train(settings: Settings, files: Files, out: Path) -> None:
     files.require_apart(out, settings.labels, settings.nodes)
     detector_options(settings)
     require_labels(settings)
+    tell_of_nodes(settings, "nodes")
     if settings.device != "cpu" and settings.detector != DEFAULT:
         raise SettingsError(f"only {DEFAULT} can train on --device {settings.device}")
     schedule = Schedule.of(settings, timed=False)

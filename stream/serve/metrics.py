@@ -3,7 +3,7 @@
 import collections
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from importlib.metadata import version
@@ -20,6 +20,7 @@ from prometheus_client.utils import floatToGoString
 from detectors.alerts.alert import Alert, AlertStatus, Severity, Standing
 from detectors.compiled import Doubles
 from detectors.pipeline import Results
+from detectors.registry import DEFAULT
 from stream.serve.timeline import Point, Timeline
 
 _SCORES = (-10, -3, -1, -0.3, 0, 0.3, 1, 3, 10, 30, 100, 1e3, 1e4, 1e6, 1e8)
@@ -84,6 +85,7 @@ class Totals:
     memory_bytes: int = 0
     open_incidents: Sequence[Standing] = ()
     warmup: float = 0.0
+    warmups: Mapping[str, float] = field(default_factory=dict)
     loss: float = math.nan
     event_time_s: float = -math.inf
     labels: int = 0
@@ -107,19 +109,21 @@ class Tally:
     skipped: int = 0
     rejected: int = 0
     labels: collections.Counter[str] = field(default_factory=collections.Counter)
+    findings: collections.Counter[tuple[str, str]] = field(default_factory=collections.Counter)
 
 
 class Metrics:
     """Every metric, in a registry of its own. Gauges add up the slots that this worker owns."""
 
-    def __init__(self, registry: CollectorRegistry, probes: Probes | None = None) -> None:
+    def __init__(
+        self, registry: CollectorRegistry, probes: Probes | None = None, detector: str = DEFAULT
+    ) -> None:
         self._probes = asked = probes or Probes()
 
         def counter(name: str, meaning: str, **label: Sequence[str]) -> Counter:
             metric = Counter(f"oddedge_{name}", meaning, list(label), registry=registry)
-            for values in label.values():
-                for value in values:
-                    metric.labels(value)
+            for values in product(*label.values()) if label else ():
+                metric.labels(*values)
             return metric
 
         def gauge(name: str, meaning: str) -> Gauge:
@@ -134,6 +138,8 @@ class Metrics:
         outcomes: Sequence[str] = ("scored", "skipped", "rejected")
         self._events = counter("events", "Records read, by outcome", outcome=outcomes)
         self._flagged = counter("flagged_edges", "Edges flagged")
+        names, meaning = detector.split(","), "Findings of window methods"
+        self._findings = counter("findings", meaning, detector=names, flagged=("false", "true"))
         self._alerts = counter(
             "alerts", "Alerts published, by status", status=get_args(AlertStatus)
         )
@@ -210,6 +216,10 @@ class Metrics:
             ("rejected_feedback", "Feedback records passed over", asked.rejected_feedback),
         ):
             ReadCounter(f"oddedge_{name}", meaning, read, registry)
+        meaning = "A detector flags nothing while its own is below 1"
+        warmups = Gauge("oddedge_detector_warmup_ratio", meaning, ["detector"], registry=registry)
+        for name in names:
+            warmups.labels(name).set_function(partial(self._warmup, name))
         meaning = "Incidents now open, less those marked benign"
         incidents = Gauge("oddedge_open_incidents", meaning, _KIND, registry=registry)
         for kind in product(get_args(Severity), (False, True)):
@@ -241,6 +251,8 @@ class Metrics:
         self._events.labels("rejected").inc(tally.rejected)
         for outcome, count in tally.labels.items():
             self._labels.labels(outcome).inc(count)
+        for kind, count in tally.findings.items():
+            self._findings.labels(*kind).inc(count)
 
     def show(self, slot: int, totals: Totals) -> None:
         """Take a slot's totals. What its first ones count was done before this worker had it."""
@@ -257,6 +269,11 @@ class Metrics:
         self._totals.pop(slot, None)
         self._reading.pop(slot, None)
 
+    def _warmup(self, name: str) -> float:
+        # The shards' one detector has the warm-up of the whole.
+        totals = self._totals.copy().values()
+        return max((each.warmups.get(name, each.warmup) for each in totals), default=0)
+
     def _open(self, severity: Severity, backfill: bool) -> int:
         return sum(
             (each.severity, each.backfill) == (severity, backfill)
@@ -264,6 +281,12 @@ class Metrics:
             for totals in self._totals.copy().values()
             for each in totals.open_incidents
         )
+
+
+def furthest(warmups: Iterable[Mapping[str, float]]) -> dict[str, float]:
+    """Each detector's greatest warm-up in any graph."""
+    graphs = [each for each in warmups if each]
+    return {name: max(each[name] for each in graphs) for name in graphs[0]} if graphs else {}
 
 
 def mean_known(values: Sequence[float]) -> float:

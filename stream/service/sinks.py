@@ -73,6 +73,8 @@ class Sinks:
     def findings(self, table: pl.DataFrame) -> None:
         """Write a window method's findings on one snapshot."""
         self._producer.send(self._topics.findings.name, json_records(table))
+        name, flagged = table["detector"][0], int(table["flagged"].sum())
+        self.tally.findings.update({(name, "true"): flagged, (name, "false"): len(table) - flagged})
 
     def route(self, events: pl.DataFrame) -> None:
         """Send each event on to the slot of its graph."""

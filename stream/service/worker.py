@@ -20,7 +20,7 @@ from stream.console.api import Console
 from stream.errors import ClusterError, FencedError, StateError, UnreachableError
 from stream.kafka.client import Client, Offsets
 from stream.kafka.topics import OwnTopics
-from stream.runtime.needs import tell_of_labels
+from stream.runtime.needs import tell_of_labels, tell_of_nodes
 from stream.runtime.setup import detector_options, limits, new_pipeline
 from stream.serve.endpoints import Endpoints
 from stream.serve.metrics import Metrics, Probes
@@ -51,7 +51,7 @@ class Worker:
         self._topics = OwnTopics.of(settings)
         store = Store(settings)
         self._desk = desk = Desk(client, settings)
-        metrics = Metrics(endpoints.registry, _probes(desk, endpoints))
+        metrics = Metrics(endpoints.registry, _probes(desk, endpoints), settings.detector)
         metrics.memory_limit.set(size_bytes(settings.memory))
         binding = admit(settings, client, store)
         self._service = Service(settings, client, store, binding, metrics)
@@ -83,6 +83,7 @@ class Worker:
             *[self._endpoints.url] * 2,
         )
         tell_of_labels(self._settings)
+        tell_of_nodes(self._settings, "nodes_topic")
         if shards := self._settings.shards:
             _log.info(
                 "Slot 0 routes to %d shards, and slot %d raises the alerts. Labels are not learned",

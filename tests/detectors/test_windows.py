@@ -20,7 +20,7 @@ from detectors import (
     Status,
     registry,
 )
-from detectors.errors import InvalidEdgesError, InvalidOptionError
+from detectors.errors import InvalidEdgesError, InvalidOptionError, MethodError
 from detectors.parts.objectives.labelled import labelled_loss
 from detectors.windows.contract import Findings, WindowDetector
 from detectors.windows.method import Supervised, Trainer
@@ -94,6 +94,57 @@ def test_findings_name_the_items_of_the_newest_snapshot(flags):
     ids = {"nodes": [last.src, last.dst], "groups": [last.group], "edges": [last.tags["id"]]}
     expected = {str(each) for column in ids.get(flags, []) for each in column.to_pylist()} or {"2"}
     assert (len(found), set(found[-1]["id"])) == (3, expected)
+
+
+def test_findings_tell_equal_ids_apart():
+    edges = EdgeBatch.of(
+        [1, 1], [1, 1], [0, 1], types=("user", ["card", "shop"]), tags={"edge": ["pays", "visits"]}
+    )
+    pipeline = Pipeline([Windowed(Spy()), Windowed(Spy("edges"))])
+    of_nodes, of_edges = to_the_end(pipeline, edges[:1], edges[1:]).findings
+    assert of_nodes["type"].to_list() == ["user", "card", "shop"]
+    assert of_edges["edge"].to_list() == ["pays", "visits"]
+
+
+class Told(Spy):
+    """Gives each snapshot's items the next of some scores."""
+
+    def __init__(self, flags, scores):
+        super().__init__(flags, 1, snapshot_events=2)
+        self.scores = iter(scores)
+
+    def score_and_learn(self, window):
+        return Findings(np.full(1, next(self.scores)))
+
+
+def told(flags, scores):
+    row = np.arange(2 * len(scores) + 2)
+    edges = EdgeBatch.of(row * 0, row * 0 + 1, row, group=row // 2)
+    return Pipeline(Windowed(Told(flags, [*scores, 0]))).process(edges).alerts
+
+
+def test_a_lone_item_needs_the_evidence_of_one_among_many():
+    usual = [*np.random.default_rng(0).random(200)]
+    assert not told("groups", [*usual, 1.1])
+    assert told("snapshots", [*usual, 1.1])
+
+
+def test_an_incident_closes_though_its_method_has_no_more_findings():
+    alerts = told("groups", [*np.random.default_rng(0).random(200), 9, np.nan, np.nan])
+    assert [alert.status for alert in alerts] == ["opened", "closed"]
+
+
+def test_a_method_that_fails_on_the_other_thread_is_named():
+    with pytest.raises(MethodError, match=r"Told failed on snapshot 1 with TypeError.*\.py:\d+"):
+        told("groups", [1, "x"])
+
+
+def test_a_node_is_erased_by_its_own_last_edge_and_not_by_its_windows():
+    pipeline = Pipeline(detector := Windowed(Spy(snapshot_events=3)), limits=Limits(max_age_s=50))
+    edges = EdgeBatch.of(["early", "a", "a", "a"], ["b"] * 4, [0, 20, 40, 55])
+    pipeline.process(edges, nodes=NodeBatch.of(["early"], attrs={"age": [1]}))
+    state = b"".join(array.tobytes() for array in detector.state_dict().values())
+    assert [each.tobytes() in state for each in edges.ends[0]] == [False, True]
 
 
 def test_a_window_rolls_over_its_span_or_holds_its_groups_whole():
@@ -195,3 +246,18 @@ def test_a_plug_in_is_found_by_its_entry_point(plugged):
     plugged("nowhere:ENTRY")
     with pytest.raises(InvalidOptionError, match="the plug-in nowhere:ENTRY does not load"):
         Pipeline("loud")
+
+
+SKETCH = Entry("sketch", "detectors.methods.midas:Midas", "An edge detector")
+ABSENT = Entry("absent", "detectors.methods.midas:Absent", "")
+WRONG = Entry("wrong", "pathlib:Path", "")
+
+
+def test_a_plug_in_is_of_the_kind_that_its_class_is(plugged):
+    for name, is_windowed in (("loud", True), ("sketch", False)):
+        plugged(f"{__name__}:{name.upper()}")
+        assert registry.is_windowed(name) == is_windowed
+    for name, message in (("absent", "does not load"), ("wrong", "must be a Method")):
+        plugged(f"{__name__}:{name.upper()}")
+        with pytest.raises(InvalidOptionError, match=message):
+            Pipeline(name)

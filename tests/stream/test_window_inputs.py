@@ -18,6 +18,7 @@ from detectors import (
     Status,
     create,
 )
+from detectors.windows import records
 from detectors.windows.contract import Findings, WindowDetector
 from stream.errors import InputError, SettingsError
 from stream.kafka.topics import DAY_S, Topic
@@ -25,7 +26,7 @@ from stream.runtime.outputs import json_records
 from stream.runtime.reading import Files
 from stream.runtime.score_file import score_files
 from stream.settings import Settings
-from tests.support.workers import work
+from tests.support.workers import work, working
 
 ROWS = np.arange(600)
 EDGES = pl.DataFrame(
@@ -123,6 +124,24 @@ def test_what_is_lacking_is_said_at_the_start(tmp_path, settings, message):
     assert not (tmp_path / "out.parquet").exists()
 
 
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"detector": "midas"}, "Node records change no score of midas"),
+        ({"nodes": None}, "this command takes them from --nodes"),
+        ({"node_id": "who as user"}, "No node of a window has a record"),
+        ({}, "way through warm-up, so echo could flag nothing"),
+    ],
+)
+def test_records_and_detectors_that_were_of_no_use_are_told_of(tmp_path, caplog, settings, message):
+    EDGES.write_parquet(events := tmp_path / "events")
+    NODES.write_csv(nodes := tmp_path / "nodes.csv")
+    records._warn_of_no_match.cache_clear()
+    own = Settings(**SETTINGS | {"nodes": str(nodes)} | settings)
+    score_files(own, Files([events]), tmp_path / "out.csv", None)
+    assert message in caplog.text
+
+
 def test_the_service_reads_a_topic_of_node_records_and_publishes_each_finding_once(fast_kafka):
     kafka, topic = fast_kafka, f"{fast_kafka.name}-nodes"
     kafka.create()
@@ -134,7 +153,11 @@ def test_the_service_reads_a_topic_of_node_records_and_publishes_each_finding_on
     assert work(kafka, nodes_topic=topic, **SETTINGS) == [250, 20, 0]
     kafka.checkpoints()[-1].unlink()  # so the next owner must replay
     kafka.send(json_records(EDGES[250:]))
-    work(kafka, nodes_topic=topic, **SETTINGS)
+    before = len(kafka.output("findings"))
+    with working(kafka, until_end=True, nodes_topic=topic, **SETTINGS) as worker:
+        worker.job.result(timeout=120)
+    counted = worker.metric("findings_total", detector="echo", flagged="false")
+    assert counted == len(kafka.output("findings")) - before > 0
     expected = in_python()
     assert np.array_equal(kafka.scores()["score"], expected.score)
     assert kafka.output("findings") == pl.concat(expected.findings[:-1]).to_dicts()

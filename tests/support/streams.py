@@ -5,7 +5,8 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
-from detectors import CATALOGUE, EdgeBatch
+from detectors import EdgeBatch
+from detectors.registry import EDGE_ENTRIES
 from stream.demo.traffic import Network
 from stream.ingest.records.table import ROW
 from stream.runtime.outputs import json_records
@@ -13,7 +14,7 @@ from stream.runtime.reading import Files
 from stream.settings import Settings
 
 START = 1_700_000_000
-EDGE_DETECTORS = [name for name, entry in CATALOGUE.items() if not entry.windowed]
+EDGE_DETECTORS = [entry.name for entry in EDGE_ENTRIES]
 
 
 def traffic(ordinary=20_000, incidents=3, seed=0):

@@ -28,6 +28,7 @@ class DeepSphere(Method):
 
     flags, span, relative = "snapshots", 1, False
     past: Tensor
+    began_us: Tensor
 
     def __init__(self, shape: Shape, options: Options) -> None:
         super().__init__(shape, options)
@@ -38,6 +39,7 @@ class DeepSphere(Method):
         )
         self.pool, self.sphere = AttentionPool(_WIDTH), Sphere(_WIDTH, pace=0.1)
         self.register_buffer("past", torch.full((_KEPT, _INPUTS), torch.nan))
+        self.register_buffer("began_us", torch.zeros(_KEPT, dtype=torch.int64))
 
     def forward(self, runs: Tensor) -> tuple[Tensor, Tensor]:
         """Each run's code, and the squared residual of each of its cells."""
@@ -58,6 +60,7 @@ class DeepSphere(Method):
         counts = cells.ravel().bincount(minlength=3 * _CELLS)
         levels = scatter(value, cells.ravel(), dim_size=3 * _CELLS, reduce="mean")
         self.past = torch.cat([self.past[1:], torch.cat([counts.log1p(), levels])[None]])
+        self.began_us = torch.cat([self.began_us[1:], torch.tensor([window.oldest_us])])
         if (runs := self._runs()) is None:
             return Findings(np.full(1, np.nan))
         z, residual = self(runs[-2:])
@@ -68,6 +71,9 @@ class DeepSphere(Method):
         score = (error + 1e-3).log() + (distance / before.clamp(min=1)).clamp(min=1).log()
         related = blame.topk(min(_BLAMED, len(blame))).indices[None].numpy()
         return Findings(score.double().numpy(), parts, related)
+
+    def erase(self, until_us: int) -> None:
+        self.past[self.began_us <= until_us] = torch.nan
 
     def _runs(self) -> Tensor | None:
         """Every run in memory, with each cell set against its own earlier values."""

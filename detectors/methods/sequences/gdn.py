@@ -63,6 +63,7 @@ class Gdn(Trainer):
     """Keeps the series, and publishes what was observed, expected and forecast for each node.
 
     ``forecast_oddness`` is how many of its usual spreads the forecast lies from the node's mean.
+    A count that falls to nothing is a miss like any other, but a missing reading is none.
     """
 
     saved = (*Trainer.saved, "_series")  # type: ignore[assignment]
@@ -89,7 +90,7 @@ class Gdn(Trainer):
             rows["errors"][is_known, -1] = error = np.abs(past[:, -1] - expected)
             score = _deviation(error, errors, _LEAST_SPREAD * spread)
             found[:, nodes[is_known]] = score, past[:, -1], expected, mean + spread * ahead, ahead
-        return Findings(found[0, :-1], dict(zip(names, found[1:, :-1], strict=True)))
+        return Findings(found[0, :-1], dict(zip(names, found[1:, :-1], strict=True)), whole=True)
 
     def erase(self, until_us: int) -> None:
         self._series.erase(until_us)

@@ -18,6 +18,7 @@ const REASONS = {
   odd_number: "Odd number",
   rare_value: "Rare value",
   confirmed: "Like confirmed cases",
+  finding: "Found in a window",
   origin: "Likely origin",
 };
 

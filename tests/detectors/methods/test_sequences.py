@@ -154,6 +154,23 @@ def test_an_erased_series_leaves_no_embedding():
     assert not detector.network.embedding.any()
 
 
+def test_a_node_that_goes_silent_opens_an_incident():
+    tick, node, _ = (each.ravel() for each in np.mgrid[:56, :40, :10])
+    sends = (node != 7) | (tick < 54)
+    edges = EdgeBatch.of(node[sends], node[sends], tick[sends])
+    pipeline = Pipeline(create("gdn", Options(snapshot_s=1)))
+    [opened, *_] = pipeline.process(edges).alerts + pipeline.finish().alerts
+    assert opened.nodes[0].id == "7"
+    assert opened.summary.endswith("it has gone silent after 20 edges")
+
+
+def test_erased_snapshots_leave_no_cells():
+    detector = new("deepsphere")
+    driven(detector, [Window.of([[0], [1]], oldest_us=tick) for tick in range(3)])
+    detector.erase(1)
+    assert detector.network.past.isfinite().any(1).sum() == 1
+
+
 def test_an_odd_snapshot_points_to_the_edges_responsible():
     windows = [each for each, _ in oddities.mixed_shifts(np.random.default_rng(SEED))][:16]
     usual = windows.pop().edge_index.numpy()
