@@ -5,6 +5,8 @@
 
 FOLDER holds the Parquet files that ``STREAMS`` names. At each cut, a pipeline gets 50 labels on
 earlier edges, and scores the rest. It is compared with the same pipeline given none.
+``rare`` and ``false`` are the percentages of normal edges with p < .01, and flagged. ``caught``
+is the share of odd edges flagged, and ``unseen`` that of the kinds that had no label.
 """
 
 import sys
@@ -54,8 +56,10 @@ def graded(edges, results, taught):
     normal = ~edges["label"].to_numpy()
     return {
         "ap": average_precision_score(edges["label"], results.score),
-        "rare": (results.p_value[normal] < 0.01).mean(),
-        "flagged": results.flagged.mean(),
+        "rare": 100 * (results.p_value[normal] < 0.01).mean(),
+        "false": 100 * results.flagged[normal].mean(),
+        "caught": results.flagged[~normal].mean(),
+        "incidents": sum(alert.status == "opened" for alert in results.alerts),
         "unseen": results.flagged[unseen].mean() if unseen.any() else None,
     }
 
@@ -96,15 +100,13 @@ def accuracy(folder, name):
             kind=pl.col("kind").cast(pl.String) if "kind" in edges.columns else pl.lit(None, str),
         )
         rows += trials(edges, seed, cuts)
-    gain, flags = pl.col("ap_after") / pl.col("ap"), pl.col("flagged_after") / pl.col("flagged")
+    gain = pl.col("ap_after") / pl.col("ap")
     table = pl.DataFrame(rows, infer_schema_length=None).group_by("way", maintain_order=True)
     summary = table.agg(
-        pl.col("true", "known", "^(ap|rare|unseen).*$").mean(),
+        pl.col("true", "known", "^(ap|rare|false|caught|incidents|unseen).*$").mean(),
         gain=gain.mean(),
         least=gain.min(),
         most=gain.max(),
-        fewest_flags=flags.min(),
-        most_flags=flags.max(),
     )
     print(name, summary.write_csv(separator="\t", float_precision=3), sep="\n", flush=True)
 
