@@ -9,6 +9,7 @@ import time
 import numpy as np
 
 from detectors import CATALOGUE, EdgeBatch, Labels, Options, Pipeline, create
+from detectors.registry import is_windowed
 
 FIRST, SNAPSHOT, WARM, TIMED = 1000, 10_000, 3, 2
 COUNT = FIRST + (WARM + TIMED) * SNAPSHOT
@@ -70,6 +71,6 @@ if __name__ == "__main__":
     stream = traffic()
     usual = max(pace("oddgraph", stream) for _ in range(2))
     print(f"oddgraph: {usual:,.0f} edges a second")
-    for name in sys.argv[1:] or [name for name, entry in CATALOGUE.items() if entry.windowed]:
+    for name in sys.argv[1:] or filter(is_windowed, CATALOGUE):
         rate = pace(name, stream)
         print(f"{name}: {rate:,.0f}, or {rate / usual:.2f} of that", flush=True)
