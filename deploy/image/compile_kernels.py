@@ -2,15 +2,17 @@
 
 import numpy as np
 
-from detectors import CATALOGUE, EdgeBatch, Limits, Pipeline
+from detectors import EdgeBatch, Limits, Pipeline
+from detectors.registry import EDGE_ENTRIES
 
 _EDGES = 8000
+_WINDOW_METHODS = "aane", "hmgnn"  # between them, they call every kernel that the rest do
 
 rng = np.random.default_rng(0)
 src, dst = rng.integers(200, size=_EDGES), rng.integers(20, size=_EDGES)
 src[-2000:], dst[-2000:] = 0, np.arange(1000, 3000)  # a scan, which alerts and fills the memory
 attrs = {"amount": rng.random(_EDGES), "kind": rng.choice(["a", "b"], _EDGES)}
-for name in CATALOGUE:
+for name in (*(entry.name for entry in EDGE_ENTRIES), *_WINDOW_METHODS):
     pipeline = Pipeline(name, limits=Limits(memory_bytes=2_000_000, max_age_s=3000))
     pipeline.process(EdgeBatch.of(src, dst, np.arange(_EDGES), attrs=attrs, types=("a", "b")))
     pipeline.profile("0")

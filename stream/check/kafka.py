@@ -10,6 +10,7 @@ from stream.errors import ClusterError, InputError
 from stream.kafka.client import Client
 from stream.kafka.rights import WITHOUT_TRANSACTIONS, DeniedError
 from stream.kafka.topics import OwnTopics, Topic
+from stream.runtime.needs import has_findings
 
 _BOTH = "Read", "Write"
 

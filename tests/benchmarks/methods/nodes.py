@@ -14,6 +14,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 
 import numpy as np
+import torch
 from sklearn.metrics import roc_auc_score
 
 from detectors import CATALOGUE
@@ -83,6 +84,7 @@ def main():
     given = parser.parse_args()
     if not (given.large or given.folder):
         parser.error("give a folder, or --large")
+    torch.set_num_threads(1)  # a fork of a process with OpenMP threads hangs
     for name in given.methods:
         resolve_name(CATALOGUE[name].target)
     for graph in ["large"] if given.large else given.graphs:
