@@ -69,9 +69,9 @@ class EdgeLog(Stateful):
         if batch.vector is not None and batch.vector.shape[1] == self.layout.columns.vector_width:
             rows["vector"] = batch.vector
         frame = pl.DataFrame(rows | {TAG + name: each for name, each in batch.tags.items()})
-        for end, names in zip(("src", "dst"), batch.type_names, strict=False):
+        for role, names in zip(("src", "dst"), batch.type_names, strict=False):
             given = pl.lit(names if isinstance(names, str) else pl.Series(names))
-            frame = frame.with_columns(given.cast(pl.String).alias(TYPE_NAME + end))
+            frame = frame.with_columns(given.cast(pl.String).alias(TYPE_NAME + role))
         # A copy, as the caller may reuse its arrays.
         self._open.append(frame[np.arange(len(frame))])
         if len(self._open) > _MOST_PARTS:
