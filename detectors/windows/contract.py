@@ -77,7 +77,7 @@ class WindowDetector(Stateful, ABC):
     """Whether it ranks a whole window's nodes as the origins of incidents, and flags none."""
 
     supervised = False
-    """Whether it learns from labels."""
+    """Whether it learns from labels. Its scores are then log odds, as if half were odd."""
 
     version = "1"
     """Names the model behind the scores."""

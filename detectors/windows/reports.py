@@ -12,7 +12,7 @@ from detectors.alerts.calibration import FLAG_P
 from detectors.alerts.found import Found, Ranking
 from detectors.compiled import Doubles, Keys, pair_key
 from detectors.entry import Flagged
-from detectors.windows.contract import Findings
+from detectors.windows.contract import Findings, WindowDetector
 from detectors.windows.log import TAG, TYPE_NAME
 
 if TYPE_CHECKING:
@@ -29,6 +29,7 @@ _KEY, _RELATED = "#key", "#related"
 _MOST_FOUND, _PARTIES, _QUOTED, _PAIRS = 10, 5, 5, 30
 _LEAST_ITEMS = 30  # a few items in each snapshot still make many in a day
 _SLOPE, _MOST_EVIDENCE = 4.0, 0.75 * OVERWHELMING  # no finding alone overrides the budget
+_LIKELY, _SURE = 1.0, 3.0  # in log odds: about 3 to 1, and 20 to 1
 _SHAPES: dict[Flagged, Shape] = {
     "edges": "edge",
     "paths": "path",
@@ -86,31 +87,39 @@ def keys_of(rows: pl.DataFrame) -> Keys:
 
 
 def report(
-    source: tuple[str, Flagged],
+    source: tuple[str, WindowDetector],
     rows: pl.DataFrame,
     edges: pl.DataFrame,
     p_values: Doubles,
     warm: bool,
 ) -> Report:
-    """Flag the rows. A finding is one of many, so its evidence falls with their number."""
-    detector, flags = source
-    among = 1 if flags == "snapshots" else max(len(rows), _LEAST_ITEMS)
-    evidence = np.minimum(-_SLOPE * np.log(p_values * among), _MOST_EVIDENCE)
+    """Flag the rows. A finding is one of many, so its evidence falls with their number.
+
+    What labels have taught need not be rare, and what is rare need not be what they taught.
+    """
+    (name, detector), scores = source, rows["score"].to_numpy()
+    among = 1 if detector.flags == "snapshots" else max(len(rows), _LEAST_ITEMS)
+    evidence = -_SLOPE * np.log(p_values * among)
     flagged = warm & ((p_values < FLAG_P) | (evidence >= LEAST_EVIDENCE))
+    if detector.supervised:
+        flagged = (scores >= _SURE) | (flagged & (scores >= _LIKELY))
+        evidence = LEAST_EVIDENCE * scores / _SURE
+    evidence = evidence.clip(0, _MOST_EVIDENCE)
     rows = rows.with_columns(
-        detector=pl.lit(detector), flags=pl.lit(flags), p_value=p_values, flagged=flagged
+        detector=pl.lit(name), flags=pl.lit(detector.flags), p_value=p_values, flagged=flagged
     )
-    oddest = np.flatnonzero(flagged)[np.argsort(p_values[flagged], kind="stable")[:_MOST_FOUND]]
+    oddest = np.flatnonzero(flagged)[np.argsort(-scores[flagged], kind="stable")[:_MOST_FOUND]]
     found = [
-        _found(rows.row(at, named=True), edges, max(evidence[at], 0)) for at in oddest.tolist()
+        _found(rows.row(at, named=True), edges, evidence[at], detector.supervised)
+        for at in oddest.tolist()
     ]
     return Report(rows.select(*PUBLISHED, pl.exclude(*PUBLISHED, _KEY, _RELATED)), found)
 
 
-def ranked(detector: str, rows: pl.DataFrame) -> Report:
+def ranked(source: tuple[str, WindowDetector], rows: pl.DataFrame) -> Report:
     """Rows of nodes as a ranking, in which no score is rare."""
-    ranking = Ranking(detector, dict(rows.select("id", "score").rows()))
-    plain = report((detector, "nodes"), rows, rows.clear(), np.ones(len(rows)), warm=False)
+    ranking = Ranking(source[0], dict(rows.select("id", "score").rows()))
+    plain = report(source, rows, rows.clear(), np.ones(len(rows)), warm=False)
     return plain._replace(ranking=ranking)
 
 
@@ -118,7 +127,7 @@ def _pair_keys(edges: pl.DataFrame) -> Keys:
     return pair_key(edges["src_key"].to_numpy(), edges["dst_key"].to_numpy())  # type: ignore[arg-type,return-value]
 
 
-def _found(row: dict[str, Any], edges: pl.DataFrame, evidence: float) -> Found:
+def _found(row: dict[str, Any], edges: pl.DataFrame, evidence: float, is_taught: bool) -> Found:
     flags, key, has = row["flags"], pl.lit(row[_KEY], pl.UInt64), "has"
     if related := [at for at in row.get(_RELATED, ()) if at >= 0]:
         own = edges[sorted(related)]
@@ -144,8 +153,10 @@ def _found(row: dict[str, Any], edges: pl.DataFrame, evidence: float) -> Found:
     parties = parties.head(_PARTIES)
     quoted = own.tail(_QUOTED).select("src", "dst", "time", pl.selectors.starts_with(TAG))
     scored = {name: row[name] for name in ("score", "p_value")}
-    odds = f"1 in {10 ** math.floor(-math.log10(row['p_value'])):,}"
-    text = f"{row['detector']} finds the {flags[:-1]} {row['id']} as odd as {odds}"
+    how = f"as odd as 1 in {10 ** math.floor(-math.log10(row['p_value'])):,}"
+    if is_taught:
+        how = f"like those labelled odd, by {math.exp(min(row['score'], 14)):,.0f} to 1"
+    text = f"{row['detector']} finds the {flags[:-1]} {row['id']} {how}"
     return Found(
         key=row[_KEY],
         linked=parties["key"][:1].to_list(),

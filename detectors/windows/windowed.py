@@ -265,8 +265,9 @@ class Windowed(EdgeDetector):
         ends = edges.select("src_key", "dst_key").to_numpy(order="c", writable=True)
         window = edges["snapshot"][-1], self._items(ends, edges["group"]), edges["us"].to_numpy()
         self._evicted += self._latest.put(keys, rows, window, self.limits.graph_bytes // 8)
+        source = self.name, self.detector
         if self.detector.ranks:  # even if it is empty, as incidents wait for it
-            self._reports.append(reports.ranked(self.name, named))
+            self._reports.append(reports.ranked(source, named))
         elif len(named):
             calibrator, scores = self._calibrator, named["score"].to_numpy(writable=True)
             # Until it is warm, a snapshot's findings are also set against each other.
@@ -275,7 +276,6 @@ class Windowed(EdgeDetector):
             calibrator.add(items, scores, np.zeros(len(scores), np.bool_))
             calibrator.close_block(trusted=self.detector.status().warmup == 1)
             p_values = calibrator.p_values(scores) if p_values is None else p_values
-            source = self.name, self.detector.flags
             report = reports.report(source, named, edges, p_values, calibrator.warmup == 1)
             # Where edges are scored on arrival, incidents have heard of them already.
             self._reports.append(report._replace(found=[]) if self.votes else report)

@@ -31,7 +31,9 @@ def test_the_catalogue_lists_every_method():
         and issubclass(kind, EdgeDetector | WindowDetector | Method)
         and kind.__module__ == module.__name__
     }
-    assert written == {entry.target for entry in CATALOGUE.values()}
+    assert written - {"detectors.methods.sequences.gdn:Forecaster"} == {  # which Gdn drives
+        entry.target for entry in CATALOGUE.values()
+    }
 
 
 @every_detector

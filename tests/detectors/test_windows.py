@@ -117,10 +117,20 @@ class Told(Spy):
         return Findings(np.full(1, next(self.scores)))
 
 
-def told(flags, scores):
+def told(flags, scores, supervised=False):
     row = np.arange(2 * len(scores) + 2)
     edges = EdgeBatch.of(row * 0, row * 0 + 1, row, group=row // 2)
-    return Pipeline(Windowed(Told(flags, [*scores, 0]))).process(edges).alerts
+    detector = Told(flags, [*scores, 0])
+    detector.supervised = supervised
+    return Pipeline(Windowed(detector)).process(edges).alerts
+
+
+def test_what_labels_have_taught_alerts_when_it_is_likely_however_common():
+    common = told("groups", [-2, 4] * 5, supervised=True)
+    assert "like those labelled odd, by 55 to 1" in common[0].summary
+    rare_but_unlikely = [*np.random.default_rng(0).random(200) - 9, 0.5]
+    assert told("groups", rare_but_unlikely)
+    assert not told("groups", rare_but_unlikely, supervised=True)
 
 
 def test_a_lone_item_needs_the_evidence_of_one_among_many():

@@ -5,18 +5,18 @@ A small network on propagated features learns by the deviation loss. Its weights
 which a few steps on one graph's few labels fit that graph.
 
 Here the auxiliary graphs are past windows, and the target is the newest with a label. A node's own
-features are kept beside the propagated ones. Scores are deviations, not log odds.
+features are kept beside the propagated ones. A fitted line turns deviations into log odds.
 """
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.func import functional_call
 from torch.nn.utils import parameters_to_vector
 
 from detectors.contract import Options
 from detectors.parts.encoders.mlp import mlp
 from detectors.parts.objectives.deviation import deviation_loss
-from detectors.parts.objectives.labelled import drawn
+from detectors.parts.objectives.labelled import drawn, labelled_loss
 from detectors.parts.relations.links import adjacency
 from detectors.windows.contract import Shape
 from detectors.windows.method import Rng, Supervised
@@ -37,24 +37,31 @@ class MetaGdn(Supervised):
     def __init__(self, shape: Shape, options: Options) -> None:
         super().__init__(shape, options)
         self.valuator = mlp(2 * shape.node_width, _WIDTH, 1)
-        self.register_buffer("shift", torch.zeros_like(parameters_to_vector(self.parameters())))
+        self.line = nn.Parameter(-torch.ones(2))  # the log of its slope, and its intercept
+        self.register_buffer("shift", torch.zeros_like(self._start()))
         self.register_buffer("target", torch.tensor(0))
 
     def loss(self, window: Window, rng: Rng) -> Tensor:
         x, y = window.derived(_features), window.y
         support, query = (drawn(y, _BATCH, rng) for _ in range(2))
-        weights = start = parameters_to_vector(self.parameters())
+        weights = start = self._start()
         for _ in range(self.inner_steps):
             loss = deviation_loss(self._value(x[support], weights), y[support])
             weights = weights - _INNER_RATE * torch.autograd.grad(loss, weights)[0]
         if window.number >= self.target and weights.isfinite().all():
             self.target.fill_(window.number)
             self.shift.copy_((weights - start).detach())
-        return deviation_loss(self._value(x[query], weights), y[query])
+        deviations, y = self._value(x[query], weights), y[query]
+        return deviation_loss(deviations, y) + labelled_loss(self._odds(deviations.detach()), y)
 
     def score(self, window: Window, rng: Rng) -> Tensor:
-        weights = parameters_to_vector(self.parameters()) + self.shift
-        return self._value(window.derived(_features), weights)
+        return self._odds(self._value(window.derived(_features), self._start() + self.shift))
+
+    def _start(self) -> Tensor:
+        return parameters_to_vector(self.valuator.parameters())
+
+    def _odds(self, deviations: Tensor) -> Tensor:
+        return deviations * self.line[0].exp() + self.line[1]
 
     def _value(self, x: Tensor, weights: Tensor) -> Tensor:
         own = dict(self.valuator.named_parameters())

@@ -1,5 +1,6 @@
 """The label-free node methods on the BOND graphs (Liu et al., 2022), beside degree and PyGOD.
 
+Features take the way of node records: books has separate attributes, and the others a vector.
 Each fit has a process of its own, and `added MB` is how far it raises that process's peak.
 With --large, each method trains on one generated window of 200,000 nodes in place of the graphs.
 """
@@ -19,6 +20,7 @@ from sklearn.metrics import roc_auc_score
 
 from detectors import CATALOGUE
 from detectors.parts.relations.links import degrees
+from detectors.windows.columns import Columns
 from detectors.windows.window import Window
 from tests.support.communities import OWN_KIND, planted
 from tests.support.windows import fitted
@@ -29,6 +31,14 @@ IN_PYGOD = "dominant", "done", "adone", "ocgnn", "gaan", "cola"
 
 def peak_mb():
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
+def as_records(graph, x):
+    if graph != "books":
+        return Columns(vector_width=x.shape[1]).scale(x)
+    values = {str(at): (each, None) for at, each in enumerate(x.T)}
+    columns = Columns(dict.fromkeys(values, True))
+    return columns.scale(columns.encode(len(x), values, None))
 
 
 def fit(name, window, odd, seed, steps):
@@ -92,7 +102,8 @@ def main():
             path, (window, odd) = None, planted("misplaced", nodes=200_000)
         else:
             arrays = np.load(path := given.folder / f"pygod_{graph}.npz")
-            window, odd = Window.of(arrays["edge_index"], x=arrays["x"]), arrays["y"]
+            window = Window.of(arrays["edge_index"], x=as_records(graph, arrays["x"]))
+            odd = arrays["y"]
         # A copy of the window, so that no fit finds its links ready.
         by_degree = roc_auc_score(odd, degrees(Window.of(window.edge_index, x=window.x)))
         print(f"{graph:10} {'degree':8} AUC {by_degree:.3f}; the peak so far is {peak_mb():.0f} MB")
