@@ -285,5 +285,6 @@ class Windowed(EdgeDetector):
 
     def _note_status(self) -> None:
         status = self.detector.status()
-        warmup = (status.warmup + (self.detector.ranks or self._calibrator.warmup)) / 2
+        needs_no_p = self.detector.ranks or self.detector.supervised
+        warmup = (status.warmup + (needs_no_p or self._calibrator.warmup)) / 2
         self._status = replace(status, warmup=warmup, memory_bytes=self.detector.nbytes)

@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from detectors.alerts.alert import Alert
+from detectors.alerts.alert import Alert, some
 from detectors.windows.reports import PUBLISHED
 from stream.errors import SettingsError
 from stream.ingest.edges import only_edges
@@ -49,7 +49,9 @@ def score_files(
     )
     write_findings = findings_out and writer_for(findings_out)
     if findings_out and not has_findings(settings):
-        raise SettingsError(f"--findings needs a window method, which {settings.detector} is not")
+        raise SettingsError(
+            f"--findings needs a window method, which --detector {settings.detector} is not"
+        )
     for check in (detector_options, limits, require_labels):
         check(settings)
     tell_of_nodes(settings, "nodes")
@@ -57,10 +59,12 @@ def score_files(
     counts: Counter[str] = Counter()
 
     def keep(table: pl.DataFrame) -> None:
-        findings.add(table.with_columns(pl.lit(0).alias(ROW)))
+        counts.update(findings=int(table["flagged"].sum()))
+        if findings_out:
+            findings.add(table.with_columns(pl.lit(0).alias(ROW)))
 
     def results(history: History, listing: BinaryIO) -> Iterator[pl.DataFrame]:
-        for rows, alerts in _scored(history, schedule, keep if findings_out else None):
+        for rows, alerts in _scored(history, schedule, keep):
             listing.write(msgspec.json.Encoder().encode_lines(alerts))
             opened = sum(alert.status == "opened" for alert in alerts)
             counts.update(edges=len(rows), flagged=int(rows["flagged"].sum()), incidents=opened)
@@ -86,6 +90,8 @@ def score_files(
     if settings.labels:
         report(schedule.outcomes, settings)
     edges, flagged, incidents = (f"{counts[each]:,}" for each in ("edges", "flagged", "incidents"))
+    if has_findings(settings):
+        flagged = f"{some(counts['flagged'], 'edge')} and {some(counts['findings'], 'finding')}"
     _log.info(
         "Scored %s edges with %s into %s. Flagged: %s. Incidents: %s",
         *(edges, settings.detector, out, flagged, incidents),
@@ -93,7 +99,7 @@ def score_files(
 
 
 def _scored(
-    history: History, schedule: Schedule, on_findings: Callable[[pl.DataFrame], None] | None
+    history: History, schedule: Schedule, on_findings: Callable[[pl.DataFrame], None]
 ) -> Iterator[tuple[pl.DataFrame, list[Alert]]]:
     """Score slot by slot, as the service's workers would, and close what is left open."""
     settings = history.settings

@@ -46,9 +46,10 @@ def train(settings: Settings, files: Files, out: Path) -> None:
             _teach_the_rest(pipeline, schedule, settings)
         models.save(pipeline, settings, draft)
     _log.info(
-        "Learned from %s edges; warm-up is %d%% done. Start from it with --model %s",
+        "Learned from %s edges; warm-up is %d%% done. Start from it with %s--model %s",
         f"{learned:,}",
         100 * pipeline.status().warmup,
+        f"--detector {settings.detector} " * (settings.detector != DEFAULT),
         out,
     )
 

@@ -9,14 +9,14 @@ features are kept beside the propagated ones. A fitted line turns deviations int
 """
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.func import functional_call
 from torch.nn.utils import parameters_to_vector
 
 from detectors.contract import Options
 from detectors.parts.encoders.mlp import mlp
 from detectors.parts.objectives.deviation import deviation_loss
-from detectors.parts.objectives.labelled import drawn, labelled_loss
+from detectors.parts.objectives.labelled import Odds, drawn
 from detectors.parts.relations.links import adjacency
 from detectors.windows.contract import Shape
 from detectors.windows.method import Rng, Supervised
@@ -36,8 +36,7 @@ class MetaGdn(Supervised):
 
     def __init__(self, shape: Shape, options: Options) -> None:
         super().__init__(shape, options)
-        self.valuator = mlp(2 * shape.node_width, _WIDTH, 1)
-        self.line = nn.Parameter(-torch.ones(2))  # the log of its slope, and its intercept
+        self.valuator, self.odds = mlp(2 * shape.node_width, _WIDTH, 1), Odds()
         self.register_buffer("shift", torch.zeros_like(self._start()))
         self.register_buffer("target", torch.tensor(0))
 
@@ -52,16 +51,13 @@ class MetaGdn(Supervised):
             self.target.fill_(window.number)
             self.shift.copy_((weights - start).detach())
         deviations, y = self._value(x[query], weights), y[query]
-        return deviation_loss(deviations, y) + labelled_loss(self._odds(deviations.detach()), y)
+        return deviation_loss(deviations, y) + self.odds.loss(deviations, y)
 
     def score(self, window: Window, rng: Rng) -> Tensor:
-        return self._odds(self._value(window.derived(_features), self._start() + self.shift))
+        return self.odds.forward(self._value(window.derived(_features), self._start() + self.shift))
 
     def _start(self) -> Tensor:
         return parameters_to_vector(self.valuator.parameters())
-
-    def _odds(self, deviations: Tensor) -> Tensor:
-        return deviations * self.line[0].exp() + self.line[1]
 
     def _value(self, x: Tensor, weights: Tensor) -> Tensor:
         own = dict(self.valuator.named_parameters())

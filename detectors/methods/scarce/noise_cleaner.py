@@ -17,7 +17,7 @@ from torch_geometric.utils import scatter
 
 from detectors.contract import Options
 from detectors.parts.encoders.mlp import mlp
-from detectors.parts.objectives.labelled import drawn
+from detectors.parts.objectives.labelled import Odds, drawn
 from detectors.parts.readouts.groups import trimmed
 from detectors.parts.relations.sequences import padded, ranked
 from detectors.parts.relations.trees import post_width, posts
@@ -37,6 +37,7 @@ class NoiseCleaner(Supervised):
         super().__init__(shape, options)
         self.rough, self.classifier = (mlp(post_width(shape), _WIDTH, 1) for _ in range(2))
         self.cleaners = nn.ModuleList(mlp(post_width(shape), _WIDTH, 1) for _ in range(2))
+        self.odds = Odds()
 
     def cleaned(
         self, x: Tensor, present: Tensor, y: Tensor, noisy: Tensor
@@ -62,13 +63,14 @@ class NoiseCleaner(Supervised):
         rough, logits = self.rough(x)[..., 0], self.classifier(x)[..., 0]
         labels, loss = self.cleaned(x, present, y, rough.detach())
         loss = loss + cross_entropy(rough[present], y.expand_as(rough)[present])
+        loss = loss + self.odds.loss(_oddest(logits.where(present, -torch.inf)), y[:, 0])
         return loss + cross_entropy(logits[present], labels[present])
 
     def score(self, window: Window, rng: Rng) -> Findings:
         (x, segment, rows), tree = window.derived(_segments), posts(window)
         logits = self.classifier(x)[:, 0]
         held = logits[rows].where(rows >= 0, -torch.inf)
-        score = held.logsumexp(1) - (rows >= 0).sum(1).log()
+        score = self.odds(_oddest(held))
         # Those more likely odd than not, or else the oddest, and the oddest first.
         own, order = logits[segment].sort(descending=True, stable=True)
         group = tree.group[order]
@@ -76,6 +78,11 @@ class NoiseCleaner(Supervised):
         named = padded(owner, window.num_groups, _NAMED, first=True)
         related = tree.edge[order][named].where(named >= 0, -1)
         return Findings(score.double().numpy(), related=related.numpy())
+
+
+def _oddest(logits: Tensor) -> Tensor:
+    """A soft maximum of each row, whose length adds nothing."""
+    return logits.logsumexp(1) - logits.isfinite().sum(1).log()
 
 
 def _segments(window: Window) -> tuple[Tensor, Tensor, Tensor]:

@@ -18,6 +18,7 @@ from detectors.windows.method import Rng
 from detectors.windows.window import Window
 
 _WIDTH, _TREES, _DEPTH, _MOST_DEVIATIONS = 8, 5, 3, 5
+_SUREST = 7.0  # no log odds can pass the leaves, which move slowly
 
 
 class GraphRfi(Classifier):
@@ -28,7 +29,7 @@ class GraphRfi(Classifier):
         self.node, self.rating = nn.Linear(shape.node_width, _WIDTH), nn.Linear(1, _WIDTH)
         self.gate, self.recommender = nn.Linear(_WIDTH, 1), mlp(2 * _WIDTH, _WIDTH, 1)
         self.splits = nn.Linear(3 * _WIDTH + 2, _TREES * (2**_DEPTH - 1))
-        self.leaves = nn.Parameter(torch.linspace(-3, 3, 2**_DEPTH).repeat(_TREES, 1))
+        self.leaves = nn.Parameter(torch.linspace(-_SUREST, _SUREST, 2**_DEPTH).repeat(_TREES, 1))
 
     def loss(self, window: Window, rng: Rng) -> Tensor:
         logits, errors = self(window)

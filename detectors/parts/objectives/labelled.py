@@ -1,7 +1,7 @@
 """Learning from labels that are few, and often all of one class."""
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from detectors.windows.contract import Findings
@@ -39,6 +39,22 @@ def drawn(y: Tensor, count: int, rng: Rng) -> Tensor:
     """Draw items by those weights, with replacement, for a step on a few of them."""
     weights = class_weights(y).double().numpy()
     return torch.from_numpy(rng.choice(len(y), count, p=weights / weights.sum()))
+
+
+class Odds(nn.Module):
+    """A rising line from some other score to log odds (Platt, 1999)."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.line = nn.Parameter(torch.zeros(2))
+
+    def forward(self, scores: Tensor) -> Tensor:
+        """The log odds. The factors let two numbers keep up with a whole network."""
+        return scores * (3 * self.line[0]).exp() + 10 * self.line[1]
+
+    def loss(self, scores: Tensor, y: Tensor) -> Tensor:
+        """Fit the line, and leave the scores as they are."""
+        return labelled_loss(self(scores.detach()), y)
 
 
 class Classifier(Supervised):

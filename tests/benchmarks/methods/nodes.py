@@ -2,7 +2,6 @@
 
 Features take the way of node records: books has separate attributes, and the others a vector.
 Each fit has a process of its own, and `added MB` is how far it raises that process's peak.
-With --large, each method trains on one generated window of 200,000 nodes in place of the graphs.
 """
 
 import argparse
@@ -22,7 +21,7 @@ from detectors import CATALOGUE
 from detectors.parts.relations.links import degrees
 from detectors.windows.columns import Columns
 from detectors.windows.window import Window
-from tests.support.communities import OWN_KIND, planted
+from tests.support.communities import OWN_KIND
 from tests.support.windows import fitted
 
 GRAPHS = "inj_cora", "inj_amazon", "books", "reddit"
@@ -82,34 +81,27 @@ def described(run):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, nargs="?", help="holds pygod_NAME.npz")
+    parser.add_argument("folder", type=Path, help="holds pygod_NAME.npz")
     parser.add_argument("--methods", nargs="+", default=list(OWN_KIND))
     parser.add_argument("--graphs", nargs="+", default=GRAPHS)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--steps", type=int, help="training steps, if not each method's own")
-    parser.add_argument("--large", action="store_true")
     parser.add_argument("--peer-python", help="an interpreter that has PyGOD, to run it now")
     parser.add_argument("--peer-epochs", type=int, default=100, help="times are scaled to 100")
     parser.add_argument("--peer-lines", type=Path, help="the saved output of pygod_peer.py")
     given = parser.parse_args()
-    if not (given.large or given.folder):
-        parser.error("give a folder, or --large")
     torch.set_num_threads(1)  # a fork of a process with OpenMP threads hangs
     for name in given.methods:
         resolve_name(CATALOGUE[name].target)
-    for graph in ["large"] if given.large else given.graphs:
-        if given.large:
-            path, (window, odd) = None, planted("misplaced", nodes=200_000)
-        else:
-            arrays = np.load(path := given.folder / f"pygod_{graph}.npz")
-            window = Window.of(arrays["edge_index"], x=as_records(graph, arrays["x"]))
-            odd = arrays["y"]
+    for graph in given.graphs:
+        arrays = np.load(path := given.folder / f"pygod_{graph}.npz")
+        window, odd = Window.of(arrays["edge_index"], x=as_records(graph, arrays["x"])), arrays["y"]
         # A copy of the window, so that no fit finds its links ready.
         by_degree = roc_auc_score(odd, degrees(Window.of(window.edge_index, x=window.x)))
         print(f"{graph:10} {'degree':8} AUC {by_degree:.3f}; the peak so far is {peak_mb():.0f} MB")
         for name in given.methods:
             line = described(apart(name, window, odd, given.seed, given.steps))
-            if path and (run := peer(given, name, path)):
+            if run := peer(given, name, path):
                 line += f"   PyGOD, {run['epochs']} epochs: {described(run)}"
             print(f"{graph:10} {name:8} {line}", flush=True)
 

@@ -15,18 +15,18 @@ FIRST, SNAPSHOT, WARM, TIMED = 1000, 10_000, 3, 2
 COUNT = FIRST + (WARM + TIMED) * SNAPSHOT
 
 
-def traffic():
+def traffic(src, dst):
     """Users who rate items from devices, with all that any method needs."""
-    rng, row = np.random.default_rng(0), np.arange(COUNT)
+    rng, row = np.random.default_rng(1), np.arange(count := len(src))
     return EdgeBatch.of(
-        (5000 * rng.random(COUNT) ** 2).astype(int),
-        (1000 * rng.random(COUNT) ** 3).astype(int),
+        src.astype(int),
+        dst.astype(int),
         row / 10,
-        attrs={"rating": rng.integers(1, 6, COUNT)},
+        attrs={"rating": rng.integers(1, 6, count)},
         tags={"id": row},
-        types=("user", rng.choice(["item", "device"], COUNT)),
-        group=row // 1000 * 50 + rng.integers(50, size=COUNT),
-        vector=rng.normal(size=(COUNT, 8)),
+        types=("user", rng.choice(["item", "device"], count)),
+        group=row // 1000 * 50 + rng.integers(50, size=count),
+        vector=rng.normal(size=(count, 8)),
     )
 
 
@@ -68,7 +68,8 @@ def pace(name, edges):
 
 
 if __name__ == "__main__":
-    stream = traffic()
+    draws = np.random.default_rng(0).random((2, COUNT))
+    stream = traffic(5000 * draws[0] ** 2, 1000 * draws[1] ** 3)
     usual = max(pace("oddgraph", stream) for _ in range(2))
     print(f"oddgraph: {usual:,.0f} edges a second")
     for name in sys.argv[1:] or filter(is_windowed, CATALOGUE):
