@@ -21,7 +21,6 @@ from detectors.windows.window import Window
 
 Rng = np.random.Generator
 
-# glibc is slow to reuse what torch frees, so steps on a large window would double the memory.
 _LARGE_NODES = 50_000
 _give_back = getattr(ctypes.CDLL(None), "malloc_trim", lambda _: 0)
 
@@ -115,15 +114,15 @@ class Trainer(WindowDetector):
         assert self._learner, "prepare comes first"
         self.network.train()
         for window in windows:
+            _make_room(window)
             if (loss := self.network.loss(window, rng)).requires_grad and loss.isfinite():
                 self._learner.step(loss)
                 self._steps += 1
-            if window.num_nodes > _LARGE_NODES:
-                _give_back(0)
 
     @repeatable()
     def score(self, window: Window, rng: Rng) -> Findings:
         """Score a window with the weights as they are."""
+        _make_room(window)
         with torch.no_grad():
             found = self.network.eval().score(window, rng)
         found = found if isinstance(found, Findings) else Findings(found.double().numpy())
@@ -166,6 +165,12 @@ class Trainer(WindowDetector):
 
     def _lessons(self, window: Window, count: int, rng: Rng) -> list[Window]:
         return self._archive.lessons(count, rng) if self.kind.supervised else [window] * count
+
+
+def _make_room(window: Window) -> None:
+    """glibc is slow to reuse what torch frees, so steps on a large window would swell the heap."""
+    if window.num_nodes > _LARGE_NODES:
+        _give_back(0)
 
 
 def relative(scores: Doubles) -> Doubles:

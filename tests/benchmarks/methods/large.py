@@ -2,7 +2,7 @@
 
 python -m tests.benchmarks.methods.large [NAME ...]
 
-The window is three snapshots of the greatest size. To save time, each gets ten steps of training.
+The window is three snapshots of the greatest size. To save time, each gets five steps of training.
 """
 
 import multiprocessing
@@ -16,7 +16,7 @@ from detectors import CATALOGUE, Limits, Options, Pipeline, create
 from detectors.registry import is_windowed
 from tests.benchmarks.methods.speed import labels, traffic
 
-EDGES, USERS, STEPS = 300_000, 160_000, 10
+EDGES, USERS, STEPS = 300_000, 160_000, 5
 
 
 def measure(name):
@@ -25,13 +25,15 @@ def measure(name):
     if kind := getattr(detector.detector, "kind", None):
         kind.first_steps = kind.steps = STEPS
     pipeline, began = Pipeline(detector, limits=Limits(memory_bytes=2 * 10**9)), time.process_time()
-    findings = pipeline.process(edges).findings + pipeline.finish().findings
+    found = sum(
+        len(rows) for each in edges.chunks(10_000) for rows in pipeline.process(each).findings
+    )
+    found += sum(map(len, pipeline.finish().findings))
     if "labels" in CATALOGUE[name].needs:
         assert pipeline.teach(labels(edges)).any()
         pipeline.finish()
     peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
     spent, nodes = time.process_time() - began, len(np.unique(edges.ends))
-    found = sum(map(len, findings))
     print(f"{name}: {peak_mb:.0f} MB, {spent:.0f} CPU-s; {nodes:,} nodes, {found:,} findings")
 
 
