@@ -35,6 +35,7 @@ class Reason(msgspec.Struct, kw_only=True, frozen=True):
         "odd_number",
         "rare_value",
         "confirmed",
+        "labelled",
         "finding",
         "origin",
     ]

@@ -60,6 +60,12 @@ class Rows(Stateful):
             column.ravel()[: len(rest)] = rest
         self.truncate(self.size - count)
 
+    def shrink(self) -> None:
+        """Give back the memory of the rows that are not in use."""
+        self._capacity = self.size
+        for name in self._columns:
+            self._columns[name] = self[name].copy()
+
     def truncate(self, size: int) -> None:
         """Keep only the first rows."""
         for column in self._columns.values():

@@ -22,8 +22,7 @@ class Held(Rows):
 
     def update(self, labels: Labels) -> None:
         """Add, replace or withdraw labels."""
-        both = Labels.joined([self.take(), labels])[::-1]
-        latest = both[np.unique(both.keys, return_index=True)[1]]
+        latest = Labels.joined([self.take(), labels]).latest()
         self.append(key=latest.keys[~latest.withdrawn], odd=latest.odd[~latest.withdrawn])
 
     def take(self) -> Labels:

@@ -57,6 +57,10 @@ class Labels:
             np.concatenate([np.empty(0, np.bool_), *(each.withdrawn for each in parts)]),
         )
 
+    def latest(self) -> Self:
+        """Each item's last label, in order of key."""
+        return self[len(self) - 1 - np.unique(self.keys[::-1], return_index=True)[1]]
+
     def __len__(self) -> int:
         return len(self.keys)
 

@@ -128,7 +128,7 @@ class OddGraph(EdgeDetector):
         return self._feedback.explain(edges, evidence, row - start) + own
 
     def teach(self, labels: Labels) -> Flags:
-        return self._feedback.teach(labels)
+        return self._feedback.teach(labels, self.limits)
 
     def choose(self, event_keys: Keys, count: int) -> list[tuple[int, float]]:
         return self._feedback.choose(event_keys, count)
@@ -189,5 +189,7 @@ class OddGraph(EdgeDetector):
         self._rehearsal.close(self._graph)
         room = self.limits.graph_bytes - self._feedback.borrowed(self.limits)
         self._evicted += self._graph.fit(room)
+        needed = self._graph.nbytes * 5 // 4  # with its indexes
+        self._feedback.spare_bytes = max(self.limits.graph_bytes - needed, 0)
         self._surprises.fit(self.limits.side_bytes)
         self._adaptation.fit(self.limits.side_bytes)

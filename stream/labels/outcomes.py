@@ -39,5 +39,7 @@ def report(outcomes: Counter[str], settings: Settings) -> None:
             ". Check that they are of the kind of item that the detector flags, and have the "
             "events' own ids (--id) and types. More --memory holds items for longer"
         )
+        if DEFAULT in settings.detector.split(","):
+            told += ". A node that is labelled odd is flagged all the same, whenever it comes"
     is_whole = outcomes["used"] + outcomes["late"] == outcomes.total()
     _log.log(logging.INFO if is_whole else logging.WARNING, "Labels: %s", told or "none")

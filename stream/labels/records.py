@@ -91,9 +91,8 @@ def keyed(records: pl.DataFrame, settings: Settings) -> pl.DataFrame:
 
 def for_pipeline(labels: pl.DataFrame) -> Labels:
     """Hand keyed labels to a pipeline."""
-    odd = labels["odd"]
-    columns = labels["key"], odd.fill_null(False), odd.is_null()
-    return Labels(*(each.to_numpy(writable=True) for each in columns))
+    odd = labels["odd"].cast(pl.Float32).to_numpy()
+    return Labels(labels["key"].to_numpy(writable=True), odd == 1, np.isnan(odd))
 
 
 def event_of(tags: Mapping[str, Any]) -> dict[str, str]:

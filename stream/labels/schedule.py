@@ -19,10 +19,6 @@ Teach = Callable[[pl.DataFrame], int]
 """Takes keyed labels, and says how many were of known items."""
 
 _FREE_PAUSES, _GAP_GROWTH, _MOST_GAP_EDGES = 100, 10, 10_000
-# The default detector holds far more edges once it has had a label, even one of no item.
-_NOTICE = pl.DataFrame(
-    [("", 3, None)], {"graph": pl.String, "key": pl.UInt64, "odd": pl.Boolean}, orient="row"
-)
 
 
 def teacher(pipeline: Pipeline) -> Teach:
@@ -46,6 +42,7 @@ class Schedule:
     def __init__(self, labels: pl.DataFrame, rejected: int = 0) -> None:
         self.labels, self._times, self._done = labels, labels["time"].to_numpy(), 0
         self.outcomes = Counter(rejected=rejected, late=len(labels))
+        self._pauses = self._rest = 0  # and how many edges must pass before the next
 
     @classmethod
     def none(cls) -> Self:
@@ -69,27 +66,30 @@ class Schedule:
 
     def among(self, tables: Iterable[pl.DataFrame], teach: Teach) -> Iterator[pl.DataFrame]:
         """Give the edges back in runs. Score each before asking for the next."""
-        if len(self._times):
-            teach(_NOTICE)
-        pauses = rest = 0  # and how many edges must pass before the next
         for edges in tables:
             if self._done == len(self._times) or edges.is_empty():
                 yield edges
                 continue
             times, start = np.maximum.accumulate(edges["time"].to_numpy()), 0
             while start < len(edges):
-                if not rest and (count := int(self._times.searchsorted(times[start]))) > self._done:
-                    self._teach_until(count, teach)
-                    pauses += 1
-                    rest = min(max(pauses - _FREE_PAUSES, 0) * _GAP_GROWTH, _MOST_GAP_EDGES)
+                if not self._rest:
+                    self._pause(int(self._times.searchsorted(times[start])), teach)
                 due = self._times[self._done] if self._done < len(self._times) else math.inf
-                stop = min(max(int(times.searchsorted(due, "right")), start + rest), len(edges))
-                yield edges[start:stop]
-                start, rest = stop, max(rest - (stop - start), 0)
+                stop = min(
+                    max(int(times.searchsorted(due, "right")), start + self._rest), len(edges)
+                )
+                yield edges.slice(start, stop - start)
+                start, self._rest = stop, max(self._rest - (stop - start), 0)
 
     def finish(self, teach: Teach) -> None:
         """Teach those that arrived after the last edge."""
         self._teach_until(len(self._times), teach)
+
+    def _pause(self, count: int, teach: Teach) -> None:
+        if count > self._done:
+            self._teach_until(count, teach)
+            self._pauses += 1
+            self._rest = min(max(self._pauses - _FREE_PAUSES, 0) * _GAP_GROWTH, _MOST_GAP_EDGES)
 
     def _teach_until(self, stop: int, teach: Teach) -> None:
         if (count := stop - self._done) > 0:

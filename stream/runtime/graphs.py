@@ -154,10 +154,12 @@ class Graphs:
 
     def teach(self, labels: pl.DataFrame) -> int:
         """Give keyed labels to their graphs. Says how many were of known items."""
+        is_split = self._settings.graph
+        parts = labels.partition_by("graph", as_dict=True) if is_split else {("",): labels}
         with _SCORING:
             return sum(
                 int(self._pipelines[name].teach(for_pipeline(own)).sum())
-                for (name,), own in labels.partition_by("graph", as_dict=True).items()
+                for (name,), own in parts.items()
                 if name in self._pipelines
             )
 

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import BinaryIO
 
 import msgspec
-import numpy as np
 import polars as pl
 
 from detectors.alerts.alert import Alert, some
+from detectors.pipeline import Results
 from detectors.windows.reports import PUBLISHED
 from stream.errors import SettingsError
 from stream.ingest.edges import only_edges
@@ -111,12 +111,19 @@ def _scored(
     def teach(labels: pl.DataFrame) -> int:
         return sum(graphs.teach(labels) for graphs in slots)  # each takes those of its own graphs
 
-    for edges in schedule.among(with_node_records(history.edges("Scoring"), settings), teach):
-        owners = slots_of(edges["graph"], settings) - 1 if count > 1 else np.zeros(len(edges))
+    def by_slot(edges: pl.DataFrame) -> list[pl.DataFrame]:
+        if count == 1:
+            return [edges]
+        owners = slots_of(edges["graph"], settings) - 1
+        return [edges.filter(owners == slot) for slot in range(count)]
+
+    for edges in with_node_records(history.edges("Scoring"), settings):
+        runs = [
+            [*map(Graphs.process, slots, by_slot(run))] for run in schedule.among([edges], teach)
+        ]
         # All edges of an event are in one graph, so sorting by event restores their order.
-        for slot, graphs in enumerate(slots):
-            own = edges.filter(owners == slot)
-            results, own = graphs.process(own), only_edges(own)
+        for own, parts in zip(by_slot(only_edges(edges)), zip(*runs, strict=True), strict=True):
+            results = Results.joined(list(parts))
             rows = scored(own, results).with_columns(own[ROW])
             yield rows, results.alerts
     for graphs in slots:

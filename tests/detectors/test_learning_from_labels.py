@@ -7,8 +7,12 @@ import pytest
 from sklearn.metrics import average_precision_score
 
 from detectors import EdgeBatch, Labels, Limits, Pipeline, Results
+from detectors.labels.feedback.feedback import Feedback
+from detectors.labels.feedback.lift import FOLDS, Lesson, Lift
+from detectors.labels.feedback.listed import Listed
 from detectors.labels.feedback.selector import least_convincing
 from detectors.labels.feedback.store import ROW
+from detectors.labels.feedback.traits import WIDTH, Scale
 from detectors.methods.oddgraph import OddGraph
 from tests.support.streams import cut
 
@@ -159,15 +163,76 @@ def test_cuts_of_edges_and_labels_do_not_matter_with_a_restore_at_each():
 
 
 def test_a_full_store_keeps_the_recent_the_odd_and_a_sample():
-    edges, pipeline = payments()[0], new(memory_bytes=8 * 10**6)
+    edges, pipeline = payments()[0], new(memory_bytes=4 * 10**6)
     pipeline.process(edges)
     known = pipeline.teach(of_edges(np.arange(COUNT), False))
-    assert known.sum() * ROW.itemsize < 1.05 * pipeline.limits.side_bytes
+    assert known.sum() * ROW.itemsize < 1.05 * pipeline.limits.memory_bytes / 8
     within = round(pipeline.status().horizon_s / DAY_S * PER_DAY)
     assert within > 3000
     assert known[-within:].all()
     assert known[among_later(SCAN).start + ARRIVAL + 20 : SCAN.stop].all()
     assert 0.02 < known[20_000:24_000].mean() < 0.2
+
+
+def test_a_first_label_that_is_90_days_late_finds_its_edge_in_memory_that_is_spare():
+    edges, pipeline = payments()[0], new(memory_bytes=12 * 10**6)
+    assert pipeline.limits.side_bytes < 90 * PER_DAY * ROW.itemsize
+    pipeline.process(edges[:ARRIVAL])
+    assert pipeline.teach(of_edges(np.arange(LABELLED_BY, ARRIVAL), False)).all()
+
+
+@pytest.mark.parametrize(("nodes", "per_day"), [(50, 10**6), (10**6, PER_DAY)])
+def test_with_no_label_the_store_stays_small_on_a_fast_stream_or_beside_a_full_graph(
+    nodes, per_day, monkeypatch
+):
+    ids, (src, dst) = np.arange(12_000), np.random.default_rng(0).integers(nodes, size=(2, 12_000))
+    src[:8000], dst[:8000] = src[:8000] % 50, dst[:8000] % 50  # so it has grown, and must yield
+    edges = EdgeBatch.of(src, dst, ids * DAY_S / per_day, tags={"id": ids})
+    pipeline, bare = new(memory_bytes=6 * 10**6), new(memory_bytes=6 * 10**6)
+    scores = pipeline.process(edges).score
+    held = pipeline.teach(of_edges(ids, False)).sum()
+    assert held * ROW.itemsize < 1.05 * pipeline.limits.side_bytes
+    monkeypatch.setattr(Feedback, "borrowed", lambda *_: 0)
+    assert np.array_equal(bare.process(edges).score, scores)
+
+
+def test_a_node_that_is_labelled_odd_is_flagged_from_its_first_edge_until_that_is_undone():
+    edges, first, pipeline = payments()[0], new(), new()
+    assert first.teach(Labels.of("nodes", [5001, 5000], [True, False])).tolist() == [False] * 2
+    pipeline.load_state_dict(first.state_dict())
+    pipeline.process(edges[:ARRIVAL])
+    job, listed = among_later(JOBS[2]), pipeline.process(edges[ARRIVAL : JOBS[2].start + 30])
+    assert np.array_equal(listed.score[: job.start], untaught().score[: job.start])
+    assert listed.flagged[job].all()
+    assert not untaught().flagged[job.start]
+    assert "5001 has been labelled as odd" in str(listed.alerts[-1].reasons)
+    assert pipeline.teach(Labels.of("nodes", [5001], [None])).all()
+    rest = pipeline.process(edges[JOBS[2].start + 30 :]).score
+    assert np.array_equal(rest, untaught().score[job.start + 30 :])
+
+
+def test_the_list_of_odd_nodes_keeps_the_active_within_its_limit_and_age():
+    listed, keys = Listed(), Labels.of("nodes", range(100), [True] * 100).keys
+    listed.teach(Labels.of("nodes", range(100), [True] * 100), 0)
+    listed.raised(EdgeBatch.of([7, 200], [200, 8], [0, 1]).ends, np.array([1.0, 2.0]), np.zeros(2))
+    listed.fit(10 * listed.row_bytes)
+    assert (listed.size, *listed.has(keys[[7, 8]])) == (10, True, True)
+    listed.erase(1)
+    assert np.flatnonzero(listed.has(keys)).tolist() == [8]
+
+
+def test_an_update_that_does_worse_on_held_back_labels_leaves_the_last_in_force():
+    rng, lift = np.random.default_rng(0), Lift()
+    traits = rng.normal(128, 10, (1040, WIDTH)).astype(np.uint8)
+    traits[:40, 3] += 40
+    y = np.where(np.arange(1040) < 40, 1, np.nan).astype(np.float32)
+    lesson, scale = Lesson(traits, y, np.ones(1040), np.arange(1040) % FOLDS), Scale.of(traits)
+    assert lift.learn(lesson, scale) == (True, False)
+    # Now three labels count, two of them wrong, and none can be told from the other two.
+    few = np.where(np.isin(np.arange(1040), [0, 501, 502]), 1, np.nan).astype(np.float32)
+    assert lift.learn(lesson._replace(y=few), scale) == (False, True)
+    lift.calibrate(traits[40:], rng.random(1000))
+    assert lift.deviations(traits[:40]).mean() > 3
 
 
 def test_labelled_edges_are_erased_by_the_deadline():
@@ -205,6 +270,10 @@ def test_queries_are_of_unlabelled_edges_and_change_nothing():
 
 
 def test_the_selector_asks_once_about_each_crowd_that_has_no_label():
-    crowds = np.repeat(10 * np.eye(4, dtype=np.float32), [50, 20, 20, 20], axis=0)
-    chosen = least_convincing(crowds, crowds[-5:], 3)
-    assert sorted(crowds[at].argmax() for at, _ in chosen) == [0, 1, 2]
+    crowd, rows = np.repeat(range(4), [50, 20, 20, 20]), np.zeros(110, ROW)
+    rows["src"] = rows["dst"] = range(110)
+    rows["traits"][range(110), crowd] = 10
+    scale = Scale(np.zeros(WIDTH, np.float32), np.ones(WIDTH, np.float32))
+    assert sorted(crowd[at] for at, _ in least_convincing(rows, rows[-5:], scale, 3)) == [0, 1, 2]
+    rows["src"][:50] = rows["src"][-1]  # which has a label
+    assert sorted(crowd[at] for at, _ in least_convincing(rows, rows[-5:], scale, 2)) == [1, 2]

@@ -12,7 +12,8 @@ from detectors.state import Stateful
 CASE = np.dtype([("label", "u8"), ("y", "f4"), *ROW.descr])
 """A stored edge with its label's key, and ``y``: 1 if confirmed, 0 if cleared, NaN if withdrawn."""
 
-_MOST_PER_CLASS = 512
+MOST_CASES = 1024
+
 _NEAR = 11.0
 
 
@@ -37,14 +38,12 @@ class Cases(Stateful):
         rows = self.rows.compress(~np.isin(self.rows["label"], found["label"]))
         changed = np.isin(rows["label"], labels.keys)
         rows["y"][changed] = y[last[labels.keys[last].searchsorted(rows["label"][changed])]]
-        self.rows = np.append(rows.view(np.uint8), found.view(np.uint8)).view(
-            CASE
-        )  # as bytes, for speed
+        self.rows = np.append(rows.view(np.uint8), found.view(np.uint8)).view(CASE)  # for speed
         return np.isin(labels.keys, self.rows["label"])
 
     def fit(self, limit_bytes: int) -> None:
         """Drop the withdrawn, and the oldest of a class past its share."""
-        most = min(limit_bytes // (2 * CASE.itemsize), _MOST_PER_CLASS)
+        most = min(limit_bytes // CASE.itemsize, MOST_CASES) // 2
         kept = [np.flatnonzero(self.rows["y"] == y)[::-1][:most] for y in (0, 1)]
         self.rows = self.rows.take(np.sort(np.concatenate(kept)))
 

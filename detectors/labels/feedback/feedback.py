@@ -8,9 +8,11 @@ from detectors.alerts.alert import Reason
 from detectors.compiled import Bytes, Doubles, Flags, Keys, Records
 from detectors.features.memory import Seen
 from detectors.graph.batch import EdgeBatch
+from detectors.graph.clock import US
 from detectors.graph.snapshots import SnapshotCutter
-from detectors.labels.feedback.cases import Cases
+from detectors.labels.feedback.cases import MOST_CASES, Cases
 from detectors.labels.feedback.lift import FOLDS, Lesson, Lift
+from detectors.labels.feedback.listed import Listed
 from detectors.labels.feedback.precedents import Precedents
 from detectors.labels.feedback.selector import least_convincing
 from detectors.labels.feedback.store import ROW, Store, end_keys
@@ -21,7 +23,7 @@ from detectors.limits import Limits
 from detectors.state import Stateful
 from detectors.verdict.evidence import Evidence
 
-_TAUGHT_SHARE, _CASES_SHARE = 1 / 8, 1 / 8
+_SHARE, _LABELLED_SHARE, _LEAST_HORIZON_S = 1 / 8, 1 / 8, 86_400
 _DUE, _OLD_EDGES = 1 / 4, 2_000_000
 _SAMPLED, _TRAINED_ON, _LATEST, _FEWEST = 16_384, 1024, 65_536, 50
 _CANDIDATES, _TOLD_RISE = 1024, 1.0
@@ -36,11 +38,13 @@ class Feedback(Stateful):
     ----------
     adopted
         How many updates have changed it.
+    spare_bytes
+        Set this to the memory that the graph has no use for as yet.
     """
 
     saved = (
         *("_blocks", "_closed", "_opened_at", "_traits", "_store", "_cases", "_lift"),
-        *("_precedents", "adopted", "_refused"),
+        *("_precedents", "_listed", "adopted", "_refused", "spare_bytes", "_now_us"),
         *("_events", "_updated_at", "_offered", "_taught", "_fresh", "_may_update"),
     )
 
@@ -49,9 +53,9 @@ class Feedback(Stateful):
         # A pipeline cuts its blocks alike, so the model is one throughout each of its runs.
         self._blocks, self._closed, self._opened_at = SnapshotCutter(), False, 0
         self._traits, self._store, self._cases = Traits(), Store(), Cases()
-        self._lift, self._precedents = Lift(), Precedents()
+        self._lift, self._precedents, self._listed = Lift(), Precedents(), Listed()
         self.adopted = self._refused = self._events = self._updated_at = 0
-        self._taught = self._fresh = 0
+        self._taught = self._fresh = self.spare_bytes = self._now_us = 0
         self._offered = self._may_update = False
 
     def revise(self, edges: EdgeBatch, evidence: Evidence, limits: Limits) -> Doubles:
@@ -63,19 +67,23 @@ class Feedback(Stateful):
                 self._open_block(limits)
             if self._may_update:
                 self._update_if_due(limits)
-            run = edges[rows]
+            run, elapsed_us = edges[rows], seen.stamps["now_us"][rows]
             traits = self._traits.of(seen.features[rows], run.attrs)
-            given[rows] = self._revised(run, traits, scores[rows])
-            self._store.add(run, seen.stamps["now_us"][rows], traits, (scores[rows], given[rows]))
+            revised = self._revised(run, traits, scores[rows])
+            given[rows] = self._listed.raised(run.ends, elapsed_us, revised)
+            self._store.add(run, elapsed_us, traits, (scores[rows], revised))
             self._events, self._closed = self._events + len(run), closes
+            self._now_us = int(elapsed_us[-1])
         return given
 
-    def teach(self, labels: Labels) -> Flags:
+    def teach(self, labels: Labels, limits: Limits) -> Flags:
         """Take in labels, and say which were of an item that is held."""
         known = self._cases.teach(labels, self._store)
         self._offered |= bool(len(labels))
         self._may_update |= bool(count := int(known.sum()))
         self._taught, self._fresh = self._taught + count, self._fresh + count
+        known |= self._listed.teach(labels, self._now_us)
+        self._listed.fit(self._labelled_room(limits))
         return known
 
     @repeatable()
@@ -88,13 +96,15 @@ class Feedback(Stateful):
         best = np.flatnonzero(is_open)[np.argsort(-rows["given"][is_open])[:_CANDIDATES]]
         if not len(best):
             return []
-        scale = Scale.of(rows["traits"])
-        unlabelled, labelled = scale.standard(rows["traits"][best]), scale.standard(cases["traits"])
-        chosen = least_convincing(unlabelled, labelled, count)
+        chosen = least_convincing(rows[best], cases[-MOST_CASES:], Scale.of(rows["traits"]), count)
         return [(int(places[owners[best[at]]]), worth) for at, worth in chosen]
 
     def explain(self, edges: EdgeBatch, evidence: Evidence, row: int) -> list[Reason]:
         """The reason for one edge's score, if feedback has raised it much."""
+        for end in np.flatnonzero(self._listed.has(label_keys("nodes", edges.ends[row]))):
+            node = str((edges.src, edges.dst)[end][row].as_py())
+            text = f"{node} has been labelled as odd"
+            return [Reason(code="labelled", node=node, text=text, observed=1, usual=None)]
         if not self._lift.is_active:
             return []
         rows = slice(row, row + 1)
@@ -109,12 +119,14 @@ class Feedback(Stateful):
 
     def borrowed(self, limits: Limits) -> int:
         """The bytes that it has taken from the graph's share, which is none before any label."""
-        held = min(self._store.size * ROW.itemsize + self._cases.nbytes, self._room(limits))
-        return max(held - limits.side_bytes, 0)
+        if not self._offered:
+            return 0
+        held = self._store.size * ROW.itemsize + self._cases.nbytes + self._listed.nbytes
+        return max(min(held, self._room(limits)) - limits.side_bytes, 0)
 
     def erase(self, until_us: int) -> None:
         """Forget the edges up to a time, labelled or not. The lift has nothing of any one edge."""
-        for each in (self._store, self._cases, self._precedents):
+        for each in (self._store, self._cases, self._precedents, self._listed):
             each.erase(until_us)
 
     def counts(self) -> dict[str, Any]:
@@ -127,8 +139,15 @@ class Feedback(Stateful):
         }
 
     def _room(self, limits: Limits) -> int:
-        """A stream that has had no label is spared the large store, and its checkpoints."""
-        return int(limits.memory_bytes * _TAUGHT_SHARE) if self._offered else limits.side_bytes
+        """Before any label it costs the graph nothing, and grows only if it would span a day."""
+        room = int(limits.memory_bytes * _SHARE)
+        if self._offered:
+            return room
+        is_slow = room // ROW.itemsize * self._now_us >= self._events * _LEAST_HORIZON_S * US
+        return min(room, limits.side_bytes + self.spare_bytes * is_slow)
+
+    def _labelled_room(self, limits: Limits) -> int:
+        return int(self._room(limits) * _LABELLED_SHARE)
 
     def _revised(self, edges: EdgeBatch, traits: Bytes, scores: Doubles) -> Doubles:
         if len(self._precedents):
@@ -137,16 +156,17 @@ class Feedback(Stateful):
 
     def _open_block(self, limits: Limits) -> None:
         self._traits.follow(*self._store.latest(self._events - self._opened_at))
-        room = self._room(limits) * (1 - _CASES_SHARE * self._offered)
-        self._store.fit(int(room), [self._seed, self._events])
+        self._listed.fit(most := self._labelled_room(limits))
+        labelled = min(self._cases.nbytes, most) + self._listed.nbytes
+        self._store.fit(self._room(limits) - labelled, [self._seed, self._events])
         self._opened_at, self._may_update = self._events, self._taught > 0
 
     def _update_if_due(self, limits: Limits) -> None:
         """It is due when a quarter of the labels, or of the stream, has come since the last."""
         self._may_update = False
-        self._cases.fit(int(self._room(limits) * _CASES_SHARE))
+        self._cases.fit(self._labelled_room(limits))
         passed = (self._events - self._updated_at) / min(self._events, _OLD_EDGES)
-        is_due = max(self._fresh / self._taught, passed) >= _DUE
+        is_due = max(self._fresh / min(self._taught, MOST_CASES), passed) >= _DUE
         if not (is_due and (self._fresh or self._lift.is_active)):
             return
         rng = np.random.default_rng([self._seed, self._events, 1])

@@ -9,12 +9,12 @@ from torch import Tensor, nn
 from detectors.compiled import Bytes, Doubles, Flags, Floats, Ints, kernel
 from detectors.labels.feedback.traits import CLEAR_SCORE, WIDTH, Scale
 from detectors.learning.learner import Learner
-from detectors.parts.objectives.deviation import deviation_loss
+from detectors.parts.objectives.deviation import MARGIN, deviation_loss
 from detectors.state import Stateful
 
 FOLDS = 5
 
-_STEPS, _RATE, _PENALTY = 20, 0.07, 0.03
+_STEPS, _RATE, _PENALTY = 10, 0.07, 0.1
 _CLEARED_IN_TESTS = 0.1
 _PER_DEVIATION, _MOST_DEVIATION = 3.0, 4.0
 _CLEAR_SLOPE = 2.0
@@ -123,12 +123,19 @@ def _weights(lesson: Lesson, chosen: Flags, cleared: float) -> Tensor:
     return torch.from_numpy(weights)
 
 
+def _discriminants(usual: Tensor, confirmed: Tensor) -> Tensor:
+    """Fisher's direction to each mean of confirmed edges. From zero, training takes 50 steps."""
+    covariance = usual @ usual.T / usual.shape[1] + _PENALTY * torch.eye(WIDTH)
+    found: Tensor = torch.linalg.solve(covariance, confirmed.T).T.contiguous()
+    return found * MARGIN / (found * confirmed).sum(dim=1, keepdim=True).clamp(min=MARGIN)
+
+
 def _trained(lesson: Lesson, scale: Scale) -> Floats:
     # False alerts are much like true ones, so to push them down here would undo the lesson.
     lesson = Lesson._make(column[lesson.y != 0] for column in lesson)
     rows, y = torch.from_numpy(scale.standard(lesson.traits).T.copy()), torch.from_numpy(lesson.y)
     weights = _weights(lesson, lesson.fold != np.arange(FOLDS)[:, None], cleared=0)
-    scorers = nn.Parameter(torch.zeros(FOLDS, WIDTH))
+    scorers = nn.Parameter(_discriminants(rows[:, y.isnan()], (weights * (y == 1)) @ rows.T))
     learner = Learner(nn.ParameterList([scorers]), rate=_RATE, penalty=_PENALTY)
     for step in range(_STEPS):
         learner.step(deviation_loss(scorers @ rows, y, weights), pace=1 - step / _STEPS)

@@ -48,6 +48,7 @@ class Store(Stateful):
 
     def __init__(self) -> None:
         self._recent, self._older, self._oldest = (Rows(**COLUMNS) for _ in range(3))
+        self._most_held = 0
 
     @property
     def size(self) -> int:
@@ -89,7 +90,7 @@ class Store(Stateful):
         side = int(most * _OLDER_SHARE)
         if self._recent.size <= most - 2 * side and self._older.size <= side:
             return
-        rng = np.random.default_rng(seed)
+        rng, self._most_held = np.random.default_rng(seed), max(self._most_held, self.size)
         for step, (table, room) in enumerate(
             zip(self._tables, (most - 2 * side, side, side), strict=True)
         ):
@@ -105,6 +106,10 @@ class Store(Stateful):
                 kept = np.flatnonzero(rng.random(count) < chance)
                 self._tables[step + 1].append(**{name: table[name][kept] for name in COLUMNS})
             table.remove_first(count)
+        if self._most_held > 5 * most // 4:  # the limit has fallen
+            self._most_held = 0
+            for table in self._tables:
+                table.shrink()
 
     def erase(self, until_us: int) -> None:
         """Drop the edges up to a time."""
