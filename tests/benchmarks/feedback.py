@@ -45,6 +45,7 @@ STREAMS = {
     "wikipedia": (60_000, range(2), (0.45, 0.7)),
     "email_eu_core": (60_000, range(2), (0.45, 0.7)),
     "uci_messages": (None, range(2), (0.45, 0.7)),
+    "digg": (60_000, range(2), (0.45, 0.7)),
 }
 
 

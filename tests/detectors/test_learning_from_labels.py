@@ -7,6 +7,7 @@ import pytest
 from sklearn.metrics import average_precision_score
 
 from detectors import EdgeBatch, Labels, Limits, Pipeline, Results
+from detectors.labels.feedback.cases import CASE, Cases
 from detectors.labels.feedback.feedback import Feedback
 from detectors.labels.feedback.lift import FOLDS, Lesson, Lift
 from detectors.labels.feedback.listed import Listed
@@ -118,6 +119,16 @@ def test_a_cleared_node_is_excused_and_no_other():
     assert (after.score <= before.score).all()
 
 
+def test_a_kind_that_was_found_anyway_at_one_source_needs_little_raising():
+    def need(score, sources):
+        cases = Cases()
+        cases.rows = np.zeros(40, CASE)
+        cases.rows["y"], cases.rows["score"], cases.rows["src"] = 1, score, np.arange(40) % sources
+        return cases.need()
+
+    assert 0 < need(12, 1) < 0.2 < need(12, 40) < need(3, 1) == 1
+
+
 def test_labels_on_groups_apply_to_their_edges():
     pipeline = taught(Labels.of("groups", range(1, 9), [True] * 8))
     assert pipeline.status().labels > 80
@@ -227,10 +238,10 @@ def test_an_update_that_does_worse_on_held_back_labels_leaves_the_last_in_force(
     traits[:40, 3] += 40
     y = np.where(np.arange(1040) < 40, 1, np.nan).astype(np.float32)
     lesson, scale = Lesson(traits, y, np.ones(1040), np.arange(1040) % FOLDS), Scale.of(traits)
-    assert lift.learn(lesson, scale) == (True, False)
+    assert lift.learn(lesson, scale, 1) == (True, False)
     # Now three labels count, two of them wrong, and none can be told from the other two.
     few = np.where(np.isin(np.arange(1040), [0, 501, 502]), 1, np.nan).astype(np.float32)
-    assert lift.learn(lesson._replace(y=few), scale) == (False, True)
+    assert lift.learn(lesson._replace(y=few), scale, 1) == (False, True)
     lift.calibrate(traits[40:], rng.random(1000))
     assert lift.deviations(traits[:40]).mean() > 3
 

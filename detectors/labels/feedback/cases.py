@@ -15,6 +15,7 @@ CASE = np.dtype([("label", "u8"), ("y", "f4"), *ROW.descr])
 MOST_CASES = 1024
 
 _NEAR = 11.0
+_FOUND_SCORE, _MANY_SOURCES, _LEAST_NEED, _WIDESPREAD_NEED = 7.0, 20, 1 / 8, 3 / 4
 
 
 class Cases(Stateful):
@@ -55,6 +56,16 @@ class Cases(Stateful):
         """Each edge's share of its label, which is 1 unless that is of a node or a group."""
         _, label, edges = np.unique(self.rows["label"], return_inverse=True, return_counts=True)
         return 1 / edges[label]
+
+    def need(self) -> float:
+        """Up to 1: how much the confirmed kind needs raising, which lowers other kinds.
+
+        It hardly does if it scored high anyway, and came from only a few sources.
+        """
+        confirmed = self.rows[self.rows["y"] == 1]
+        missed = np.count_nonzero(confirmed["score"] < _FOUND_SCORE) / max(len(confirmed), 1)
+        widespread = min(len(np.unique(confirmed["src"])) / _MANY_SOURCES, _WIDESPREAD_NEED)
+        return max(float(missed), widespread, _LEAST_NEED)
 
     def agreement(self, standard: Floats) -> Doubles:
         """How far the labels of the edges most like each, itself among them, agree with its own."""

@@ -189,6 +189,6 @@ class Feedback(Stateful):
             np.append(self._cases.shares() * agreement**2, np.ones(len(sample))),
             np.append((cases["label"] >> 2).astype(np.int64), np.arange(len(sample))) % FOLDS,
         )
-        has_changed, is_refused = self._lift.learn(lesson, scale)
+        has_changed, is_refused = self._lift.learn(lesson, scale, self._cases.need())
         self.adopted += self._precedents.learn(cases, agreement, scale) or has_changed
         self._refused += is_refused

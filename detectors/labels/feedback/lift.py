@@ -16,7 +16,7 @@ FOLDS = 5
 
 _STEPS, _RATE, _PENALTY = 10, 0.07, 0.1
 _CLEARED_IN_TESTS = 0.1
-_PER_DEVIATION, _MOST_DEVIATION = 3.0, 4.0
+_PER_DEVIATION, _MOST_DEVIATION = 4.0, 4.0
 _CLEAR_SLOPE = 2.0
 _KNOTS, _TAIL_RANK = 48, 4
 _UNIT = 2**16
@@ -42,12 +42,12 @@ class Lift(Stateful):
     edges are flagged as before.
     """
 
-    saved = ("_scorers", "_weights", "_bias", "_knots")
+    saved = ("_scorers", "_weights", "_bias", "_knots", "_per_deviation")
 
     def __init__(self) -> None:
         self._scorers = np.zeros((FOLDS, WIDTH), np.float32)
         self._weights, self._bias = np.zeros(WIDTH, np.int64), 0.0
-        self._knots = np.zeros((2, 0))
+        self._knots, self._per_deviation = np.zeros((2, 0)), 0.0
 
     @property
     def is_active(self) -> bool:
@@ -66,10 +66,11 @@ class Lift(Stateful):
         mapped = np.interp(lifted, before, after) + np.minimum(lifted - before[0], 0)
         return np.where(lifted < before[-1], mapped, scores)
 
-    def learn(self, lesson: Lesson, scale: Scale) -> tuple[bool, bool]:
+    def learn(self, lesson: Lesson, scale: Scale, strength: float) -> tuple[bool, bool]:
         """Train anew, and keep whichever does best on held-back labels: that, the old, or none.
 
-        Says whether the scorers changed, and whether new ones were refused.
+        New scorers act with a strength of up to 1. Says whether the scorers changed, and whether
+        new ones were refused.
         """
         choices = [np.zeros_like(self._scorers), self._scorers]
         if is_taught := bool((lesson.y == 1).any()):
@@ -77,6 +78,8 @@ class Lift(Stateful):
         best = int(np.argmin([_held_back_loss(each, lesson) for each in choices]))
         has_changed = not np.array_equal(choices[best], self._scorers)
         self._scorers = choices[best]
+        if best == 2:
+            self._per_deviation = _PER_DEVIATION * strength
         return has_changed, is_taught and best < 2
 
     def calibrate(self, traits: Bytes, scores: Doubles) -> None:
@@ -88,14 +91,14 @@ class Lift(Stateful):
         self._bias = float(-_sums(traits, self._weights).mean() / _UNIT)
         ranks = np.geomspace(len(scores), min(_TAIL_RANK, len(scores)), _KNOTS).astype(np.int64)
         knots = np.sort([self._lifted(traits, scores), scores])[:, -ranks]
-        last = np.array([[CLEAR_SCORE + _PER_DEVIATION * _MOST_DEVIATION], [CLEAR_SCORE]])
+        last = np.array([[CLEAR_SCORE + self._per_deviation * _MOST_DEVIATION], [CLEAR_SCORE]])
         knots = np.hstack([knots[:, (knots < last).all(axis=0)], last])
         self._knots = knots[:, np.unique(knots[0], return_index=True)[1]]
 
     def _lifted(self, traits: Bytes, scores: Doubles) -> Doubles:
         least = _MOST_DEVIATION - _CLEAR_SLOPE * (CLEAR_SCORE - scores)
         deviations = np.maximum(self.deviations(traits), least)
-        lifted: Doubles = scores + _PER_DEVIATION * deviations.clip(0, _MOST_DEVIATION)
+        lifted: Doubles = scores + self._per_deviation * deviations.clip(0, _MOST_DEVIATION)
         return lifted
 
 
