@@ -44,12 +44,10 @@ class Rows(Stateful):
     def append(self, **columns: NDArray[Any]) -> None:
         """Add rows at the end. Columns that are not given are zero."""
         start = self.size
-        self.size = stop = start + len(next(iter(columns.values())))
+        stop = start + len(next(iter(columns.values())))
         if stop > self._capacity:
-            self._capacity = max(stop, 2 * self._capacity)
-            for name, old in self._columns.items():
-                self._columns[name] = np.zeros((self._capacity, *old.shape[1:]), old.dtype)
-                self._columns[name][:start] = old[:start]
+            self.reserve(max(stop, 2 * self._capacity))
+        self.size = stop
         for name, values in columns.items():
             self._columns[name][start:stop] = values
 
@@ -60,11 +58,12 @@ class Rows(Stateful):
             column.ravel()[: len(rest)] = rest
         self.truncate(self.size - count)
 
-    def shrink(self) -> None:
-        """Give back the memory of the rows that are not in use."""
-        self._capacity = self.size
-        for name in self._columns:
-            self._columns[name] = self[name].copy()
+    def reserve(self, count: int) -> None:
+        """Move to new memory with room for so many rows. That of unused rows is not yet taken."""
+        self._capacity = max(count, self.size)
+        for name, old in self._columns.items():
+            self._columns[name] = np.zeros((self._capacity, *old.shape[1:]), old.dtype)
+            self._columns[name][: self.size] = old[: self.size]
 
     def truncate(self, size: int) -> None:
         """Keep only the first rows."""

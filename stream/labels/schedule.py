@@ -18,7 +18,7 @@ from stream.settings import Settings
 Teach = Callable[[pl.DataFrame], int]
 """Takes keyed labels, and says how many were of known items."""
 
-_FREE_PAUSES, _GAP_GROWTH, _MOST_GAP_EDGES = 100, 10, 10_000
+_FREE_PAUSES, _GAP_GROWTH, _MOST_GAP_EDGES = 100, 100, 50_000
 
 
 def teacher(pipeline: Pipeline) -> Teach:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from detectors.compiled import Doubles, Flags, Floats, Records
+from detectors.compiled import Bytes, Doubles, Flags, Floats, Records
 from detectors.graph.clock import US
 from detectors.labels.feedback.store import ROW, Store
 from detectors.labels.feedback.traits import nearness
@@ -28,19 +28,25 @@ class Cases(Stateful):
 
     def teach(self, labels: Labels, store: Store) -> Flags:
         """Join labels to their edges, and say which had any."""
+        if not len(labels):
+            return np.zeros(0, np.bool_)
         last = len(labels) - 1 - np.unique(labels.keys[::-1], return_index=True)[1]
         y = np.where(labels.withdrawn, np.nan, labels.odd)
         arrived = np.sort(last)
         owners, edges = store.find(labels.keys[arrived])
         found = np.empty(len(edges), CASE)
-        found[list(ROW.names or ())] = edges
+        _bytes(found)[:, -ROW.itemsize :] = _bytes(edges)
         found["label"], found["y"] = labels.keys[arrived[owners]], y[arrived[owners]]
         # A label whose edges have left the store can still be changed.
-        rows = self.rows.compress(~np.isin(self.rows["label"], found["label"]))
-        changed = np.isin(rows["label"], labels.keys)
-        rows["y"][changed] = y[last[labels.keys[last].searchsorted(rows["label"][changed])]]
-        self.rows = np.append(rows.view(np.uint8), found.view(np.uint8)).view(CASE)  # for speed
-        return np.isin(labels.keys, self.rows["label"])
+        keys, is_found = labels.keys[last], np.zeros(len(last), np.bool_)
+        is_found[keys.searchsorted(found["label"])] = True
+        at = keys[:-1].searchsorted(self.rows["label"])
+        changed = keys[at] == self.rows["label"]
+        self.rows["y"][changed] = y[last[at[changed]]]
+        kept = _bytes(self.rows)[~(changed & is_found[at])]
+        self.rows = np.append(kept, _bytes(found)).view(CASE)
+        is_found[at[changed]] = True
+        return is_found[keys.searchsorted(labels.keys)]
 
     def fit(self, limit_bytes: int) -> None:
         """Drop the withdrawn, and the oldest of a class past its share."""
@@ -72,3 +78,8 @@ class Cases(Stateful):
         votes, y = nearness(standard, standard, _NEAR) * self.shares(), self.rows["y"]
         found: Doubles = (votes * (y[:, None] == y)).sum(axis=1) / votes.sum(axis=1)
         return found
+
+
+def _bytes(rows: Records) -> Bytes:
+    """Records are copied many times faster as these."""
+    return rows.view(np.uint8).reshape(-1, rows.itemsize)

@@ -166,7 +166,7 @@ class Feedback(Stateful):
         self._may_update = False
         self._cases.fit(self._labelled_room(limits))
         passed = (self._events - self._updated_at) / min(self._events, _OLD_EDGES)
-        is_due = max(self._fresh / min(self._taught, MOST_CASES), passed) >= _DUE
+        is_due = max(self._fresh / min(self._taught, MOST_CASES / _DUE), passed) >= _DUE
         if not (is_due and (self._fresh or self._lift.is_active)):
             return
         rng = np.random.default_rng([self._seed, self._events, 1])

@@ -26,7 +26,7 @@ ROW = np.dtype([(name, *column) for name, column in COLUMNS.items()])
 
 _KEYS_OF = {"edges": ("event",), "nodes": ("src", "dst"), "groups": ("group",)}
 _MOST_PER_LABEL, _SIEVE, _HIGHEST = 16, 2**15, 1000
-_SKIMMED = 256
+_SKIMMED, _LARGE, _MOST_RESERVED = 256, 2**15, 2**22
 _OLDER_SHARE, _KEPT = 1 / 8, 3 / 4
 # For each older table: the share of what comes to it that it draws, and the oddest share besides.
 _DRAWN, _ODDEST, _ODD_SCORE = 1 / 32, 1 / 32, (3.0, 5.0)
@@ -48,7 +48,7 @@ class Store(Stateful):
 
     def __init__(self) -> None:
         self._recent, self._older, self._oldest = (Rows(**COLUMNS) for _ in range(3))
-        self._most_held = 0
+        self._reserved = 0
 
     @property
     def size(self) -> int:
@@ -88,9 +88,10 @@ class Store(Stateful):
         """Between blocks, thin the oldest quarter of a table that is past its share."""
         most = limit_bytes // ROW.itemsize
         side = int(most * _OLDER_SHARE)
+        self._reserve(most)
         if self._recent.size <= most - 2 * side and self._older.size <= side:
             return
-        rng, self._most_held = np.random.default_rng(seed), max(self._most_held, self.size)
+        rng = np.random.default_rng(seed)
         for step, (table, room) in enumerate(
             zip(self._tables, (most - 2 * side, side, side), strict=True)
         ):
@@ -106,10 +107,6 @@ class Store(Stateful):
                 kept = np.flatnonzero(rng.random(count) < chance)
                 self._tables[step + 1].append(**{name: table[name][kept] for name in COLUMNS})
             table.remove_first(count)
-        if self._most_held > 5 * most // 4:  # the limit has fallen
-            self._most_held = 0
-            for table in self._tables:
-                table.shrink()
 
     def erase(self, until_us: int) -> None:
         """Drop the edges up to a time."""
@@ -153,6 +150,14 @@ class Store(Stateful):
     def _tables(self) -> tuple[Rows, Rows, Rows]:
         return self._recent, self._older, self._oldest
 
+    def _reserve(self, most: int) -> None:
+        """Spare a large table the copies of growing, and give memory back if the limit falls."""
+        is_near = 3 * most // 4 <= self._reserved <= 5 * most // 4
+        if max(self.size, self._reserved) > _LARGE and not is_near:
+            self._reserved = max(most, self.size)
+            for table in self._tables:
+                table.reserve(min(self._reserved, _MOST_RESERVED) * (table is self._recent))
+
     def _search(self, name: str, keys: Keys) -> tuple[Ints, Ints]:
         """Which key each match in a column is of, and its place among all rows by age."""
         sieve, order = np.zeros(_SIEVE, np.bool_), np.argsort(keys)
@@ -169,8 +174,9 @@ class Store(Stateful):
         rows, start = np.empty(len(places), ROW), 0
         for table in reversed(self._tables):
             own = np.flatnonzero((places >= start) & (places < start + table.size))
+            at = places[own] - start
             for name in COLUMNS if len(own) else ():
-                rows[name][own] = table[name].take(places[own] - start, axis=0)
+                rows[name][own] = table[name].take(at, axis=0)
             start += table.size
         return rows
 
