@@ -128,7 +128,7 @@ def accuracy(folder, name):
     print(name, summary.write_csv(separator="\t", float_precision=3), sep="\n", flush=True)
 
 
-def speed(count=3_000_000, size=10_000):
+def speed(count=6_000_000, size=10_000):
     """The pipelines take each batch in turn, so that a busy machine slows them alike."""
     edges, rng = streams.usual(count), np.random.default_rng(0)
     batch = EdgeBatch.of(*edges, tags={"id": pl.int_range(count, eager=True).cast(str)})
@@ -140,7 +140,7 @@ def speed(count=3_000_000, size=10_000):
     bare = mock.Mock(Feedback, wraps=Feedback(0), adopted=0)
     bare.revise = lambda _, evidence, __: evidence.odds().ravel()
     pipelines["no store"]._detector._all[0]._feedback = bare
-    spent = dict.fromkeys(pipelines, 0.0)
+    spent = {way: [] for way in pipelines}
     for number, piece in enumerate(batch.chunks(size)):
         for way, pipeline in pipelines.items():
             start = time.process_time()
@@ -148,9 +148,11 @@ def speed(count=3_000_000, size=10_000):
             if every[way] and not number % every[way]:  # the five oddest edges, and five others
                 rows = np.append(np.argpartition(scores, -5)[-5:], rng.integers(size, size=5))
                 pipeline.teach(Labels.of("edges", number * size + rows, np.arange(10) < 4))
-            spent[way] += time.process_time() - start
-    for way, seconds in spent.items():
-        print(f"{way:12} {count / seconds:9,.0f} edges/s {spent['no store'] / seconds:.3f}")
+            spent[way].append(time.process_time() - start)
+    halves = {way: np.reshape(seconds, (2, -1)).sum(axis=1) for way, seconds in spent.items()}
+    for way, seconds in halves.items():
+        shares = (halves["no labels"] / seconds).round(3)
+        print(f"{way:12} {count / seconds.sum():9,.0f} edges/s; in each half, {shares}")
     print(pipelines["no labels"].status(), pipelines["every batch"].status(), sep="\n")
 
 

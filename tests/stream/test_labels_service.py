@@ -107,6 +107,21 @@ def test_the_default_detector_learns_after_90_days_as_in_python_and_across_a_rep
     assert np.array_equal(fast_kafka.scores()["score"], expected)
 
 
+def test_labels_in_flight_at_a_handover_count_once(fast_kafka, monkeypatch):
+    monkeypatch.setattr(tutoring, "_MOST_RECORDS", 2)
+    fast_kafka.create()
+    send(fast_kafka, range(200))
+    given = {"detector": "pupil", "id": "ref"}
+    with working(fast_kafka, **given) as first:
+        first.wait_for(200)
+        put(fast_kafka, "feedback", *({"event": f"e{n}", "odd": True} for n in range(200)))
+        first.until(lambda: outcomes(first)[0])
+    assert outcomes(first)[0] + taught(fast_kafka, **given)[0] == 200
+    send(fast_kafka, [200])
+    taught(fast_kafka, **given)
+    assert fast_kafka.scores()["score"][-1] == 200
+
+
 def test_labels_wait_for_the_backlog_and_find_events_by_their_place(fast_kafka, monkeypatch):
     monkeypatch.setattr(tutoring, "_MOST_RECORDS", 2)
     fast_kafka.create(2)
