@@ -72,6 +72,13 @@ class SnapshotCutter(Stateful):
         elapsed = self._clock.advance(time) if self._span_us else _NO_TIMES
         return _number(self._cursor, elapsed, len(time), self._sizes, self._span_us)
 
+    def whole(self, most: int) -> int:
+        """How many of so many more edges would end with a full snapshot, or else all of them."""
+        cursor, start = self._cursor.copy(), 0
+        while (cut := _cut(cursor, _NO_TIMES, start, most, self._sizes, 0))[1]:
+            start = cut[0]
+        return start or most
+
     def close(self) -> None:
         """End the open snapshot now."""
         cursor = self._cursor

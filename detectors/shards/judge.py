@@ -133,5 +133,6 @@ class Judge(Stage):
             self._adaptation.add(script.planted, seen, is_surging(seen), rng)
         self._adaptation.train(len(scripts), rng)
         self._adaptation.fit(self.limits.side_bytes)
+        weights = self._adaptation.weights.tobytes()
         for shard in range(self._shards):
-            self.mail.post(shard, Kind.WEIGHTS, self._runs, self._adaptation.weights)
+            self.mail.post(shard, Kind.WEIGHTS, self._runs, weights)

@@ -3,6 +3,7 @@
 import struct
 from collections import defaultdict
 from enum import IntEnum
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,10 @@ from numpy.typing import DTypeLike, NDArray
 
 from detectors.state import State, Stateful
 
-_HEADER = struct.Struct("<qHH?3x")  # the run, the kind, the sender, and whether this piece is last
-_PIECE_BYTES = 900_000
+# Before a piece of a letter: its run, its length, its kind, its sender, and whether it is the last.
+_HEADER = struct.Struct("<qIBH?")
+_PARCEL_BYTES = 900_000
+_PIECE_BYTES = _PARCEL_BYTES - _HEADER.size
 
 
 class Kind(IntEnum):
@@ -40,13 +43,13 @@ class Mail(Stateful):
     Attributes
     ----------
     outbox
-        What is still to be carried, as each receiver's address and some bytes, under 1 MB.
+        The pieces that have been posted and not collected: each one's receiver, header and body.
     """
 
     def __init__(self, address: int) -> None:
-        self.outbox: list[tuple[int, bytes]] = []
+        self.outbox: list[tuple[int, bytes, memoryview]] = []
         self._address = address
-        self._pieces: dict[tuple[int, int], dict[int, list[bytes]]] = defaultdict(dict)
+        self._pieces: dict[tuple[int, int], dict[int, list[memoryview]]] = defaultdict(dict)
         self._whole: dict[tuple[int, int], int] = {}
         self._kept: dict[tuple[int, int], list[NDArray[Any]]] = {}
 
@@ -56,18 +59,34 @@ class Mail(Stateful):
         return kept + sum(map(len, self._all()))
 
     def post(self, to: int, kind: Kind, run: int, body: bytes | NDArray[Any]) -> None:
-        """Write a letter, in as many pieces as it takes."""
+        """Write a letter. Its body must stay as it is until it has been collected."""
         data = np.frombuffer(body, np.uint8).data
         for start in range(0, len(data) or 1, _PIECE_BYTES):
-            stop = start + _PIECE_BYTES
-            header = _HEADER.pack(run, kind, self._address, stop >= len(data))
-            self.outbox.append((to, header + data[start:stop]))
+            piece = data[start : (stop := start + _PIECE_BYTES)]
+            header = _HEADER.pack(run, len(piece), kind, self._address, stop >= len(data))
+            self.outbox.append((to, header, piece))
 
-    def receive(self, piece: bytes) -> None:
-        """Take a piece from another stage's outbox."""
-        run, kind, sender, is_last = _HEADER.unpack_from(piece)
-        self._pieces[run, kind].setdefault(sender, []).append(piece)
-        self._whole[run, kind] = self._whole.get((run, kind), 0) + is_last
+    def collect(self) -> list[tuple[int, bytes]]:
+        """Empty the outbox into parcels of under 1 MB, each with its receiver's address."""
+        parcels: list[tuple[int, list[bytes | memoryview]]] = []
+        room = 0
+        for to, header, piece in sorted(self.outbox, key=itemgetter(0)):
+            if (size := len(header) + len(piece)) > room or to != parcels[-1][0]:
+                parcels.append((to, []))
+                room = _PARCEL_BYTES
+            parcels[-1][1].extend((header, piece))
+            room -= size
+        self.outbox = []
+        return [(to, b"".join(parts)) for to, parts in parcels]
+
+    def receive(self, parcel: bytes) -> None:
+        """Take a parcel that was collected from another stage."""
+        rest = memoryview(parcel)
+        while rest:
+            run, length, kind, sender, is_last = _HEADER.unpack_from(rest)
+            piece, rest = rest[: _HEADER.size + length], rest[_HEADER.size + length :]
+            self._pieces[run, kind].setdefault(sender, []).append(piece)
+            self._whole[run, kind] = self._whole.get((run, kind), 0) + is_last
 
     def has(self, kind: Kind, run: int, senders: int = 1) -> bool:
         """Whether so many senders' letters are here, whole."""
@@ -76,7 +95,7 @@ class Mail(Stateful):
     def read(self, kind: Kind, run: int, row: DTypeLike = np.uint8) -> NDArray[Any]:
         """The letters' rows, one sender's after another's by their addresses."""
         senders = sorted(self._pieces.get((run, kind), {}).items())
-        bodies = [memoryview(each)[_HEADER.size :] for _, pieces in senders for each in pieces]
+        bodies = [each[_HEADER.size :] for _, pieces in senders for each in pieces]
         return np.frombuffer(bytearray().join(bodies), row)
 
     def take(self, kind: Kind, run: int, row: DTypeLike = np.uint8) -> NDArray[Any]:
@@ -99,23 +118,20 @@ class Mail(Stateful):
         return self._kept.pop((run, kind))
 
     def state_views(self) -> State:
-        pieces = self._all()
         state = {
             f"{run}.{kind:d}.{place}": array
             for (run, kind), arrays in self._kept.items()
             for place, array in enumerate(arrays)
         }
-        lengths = np.array([*map(len, pieces)], np.int64)
-        return state | {"lengths": lengths, "pieces": np.frombuffer(b"".join(pieces), np.uint8)}
+        return state | {"pieces": np.frombuffer(b"".join(self._all()), np.uint8)}
 
     def load_state_dict(self, state: State) -> None:
         for held in (self._pieces, self._whole, self._kept):
             held.clear()
-        for piece in np.split(state["pieces"], state["lengths"].cumsum())[:-1]:
-            self.receive(piece.tobytes())
-        names = [name for name in state if name not in ("lengths", "pieces")]
+        self.receive(state["pieces"].tobytes())
+        names = state.keys() - {"pieces"}
         for run, kind, place in sorted(tuple(map(int, name.split("."))) for name in names):
             self._kept.setdefault((run, kind), []).append(state[f"{run}.{kind}.{place}"].copy())
 
-    def _all(self) -> list[bytes]:
+    def _all(self) -> list[memoryview]:
         return [each for run in self._pieces.values() for own in run.values() for each in own]

@@ -52,6 +52,11 @@ class Router(Stage):
         self._census, self._runs = Census(), 0
         self.sent: list[tuple[int, int]] = []
 
+    @property
+    def best_block(self) -> int:
+        """How many edges to give it next. A snapshot that is cut in two costs every shard more."""
+        return self._cutter.whole(MAX_EVENTS)
+
     def score_and_learn(self, batch: EdgeBatch) -> Doubles:
         for rows, closes in self._cutter.split(batch.time):
             start, recorded = rows.start, self._rehearsal.recorded

@@ -242,7 +242,7 @@ class Shard(Stage):
         if plan.run.closes:
             for stage in range(self._shards + 1):
                 self.mail.post(stage, Kind.TALLY, number, self._tally)
-            self._tally[:] = 0
+            self._tally = np.zeros(LANES)
             if len(self._scores):
                 self._bar = min(np.quantile(self._scores, 1 - _EXPLAINED_SHARE), _ALWAYS_EXPLAINED)
         self._scored, self._events = number + 1, self._events + plan.run.edges

@@ -69,9 +69,8 @@ class ShardedGraph(Judge):
         stages = [*self.parts, self]
         while any(each.mail.outbox for each in (self._router, *stages)):
             for sender in (self._router, *stages):
-                for to, piece in sender.mail.outbox:
-                    stages[to].mail.receive(piece)
-                sender.mail.outbox.clear()
+                for to, parcel in sender.mail.collect():
+                    stages[to].mail.receive(parcel)
             for stage in stages:
                 stage.work()
         self._router.sent.clear()

@@ -9,6 +9,7 @@ A call that times out raises :class:`UnreachableError`, and a refusal :class:`Cl
 A refusal by an ACL is a :class:`DeniedError`, which names the right that is missing.
 """
 
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from stream.errors import UnreachableError
 from stream.kafka.cluster import Cluster
 
 Offsets = dict[int, int]
@@ -36,6 +38,7 @@ SESSION_MS, HEARTBEAT_MS, MAX_POLL_INTERVAL_MS = 8000, 1000, 60_000
 TRANSACTION_MS, OVERLONG_TRANSACTION_MS = 60_000, 2**31 - 1
 NO_KEYS: Iterable[None] = repeat(None)
 
+_ELECTION_S, _RETRY_S = 3, 0.1
 _ADAPTERS = {
     "kafka-python": "stream.kafka.kafka_python.admin:KafkaPythonClient",
     "confluent": "stream.kafka.confluent.admin:ConfluentClient",
@@ -212,9 +215,21 @@ class Client(ABC):
     def delete_topic(self, topic: str) -> None:
         """Delete a topic, if it exists."""
 
-    @abstractmethod
     def offsets(self, topic: str, partitions: Collection[int], mark: Mark) -> Offsets:
         """The offsets at a mark. A partition with no record as late as a time has -1."""
+        # One that another worker has just made, or whose leader is moving, has none for a moment.
+        deadline = time.monotonic() + _ELECTION_S
+        while True:
+            try:
+                return self._offsets(topic, partitions, mark)
+            except UnreachableError:
+                if time.monotonic() > deadline:
+                    raise
+            time.sleep(_RETRY_S)
+
+    @abstractmethod
+    def _offsets(self, topic: str, partitions: Collection[int], mark: Mark) -> Offsets:
+        """Ask once."""
 
     @abstractmethod
     def trim(self, topic: str, before: Offsets) -> None:

@@ -18,7 +18,7 @@ from stream.service.owner import Owner
 from stream.service.reader import POLL_S
 from stream.service.slots import Service
 from stream.shards.progress import Progress
-from stream.shards.slots import JudgeSlot, StageSlot, stage_slot
+from stream.shards.slots import JudgeSlot, RouterSlot, StageSlot, stage_slot
 
 _COMMIT_QUIET_S, _SHOW_EVERY_S = 5.0, 1.0
 _TELLING_EDGES = 100
@@ -71,6 +71,7 @@ class JudgeOwner(StageOwner):
 class RouterOwner(StageOwner):
     """Stops reading while too many edges are on their way, which bounds every stage's buffers."""
 
+    _graphs: RouterSlot
     _edge_bytes = 0  # of the latest block, in which wide records take more than most
 
     def _open(self, stack: ExitStack, kept_from: Offsets) -> None:
@@ -93,10 +94,11 @@ class RouterOwner(StageOwner):
         self._judged.poll(0)
         # While a block is on its way the next one grows, since each costs every shard commits.
         is_live = not self._reader.is_behind(self._reader.offsets)
-        if self._open_records and is_live and not self._on_their_way:
+        if (self._open_records and is_live and not self._on_their_way) or self._graphs.wanted <= 0:
             self._commit()
         else:
             Owner._commit_if_due(self)
+        self._step_edges = min(self._step_edges, self._graphs.wanted)
         most = buffer_bytes(self._settings) // max(self._edge_bytes, _WAITING_EDGE_BYTES)
         while self._on_their_way > most and not self.stop.is_set():
             self.heard_at = time.monotonic()

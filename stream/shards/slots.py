@@ -32,6 +32,7 @@ _COUNT_BYTES = 8  # before the edges, for how many events end among them
 # Slots are threads. Learning changes a setting of torch that they share, and they would only
 # take turns at Python's lock, which costs more than waiting here.
 _WORKING = Lock()
+_NOTHING = Taken(pl.DataFrame(), Results.joined([]), 0, 0)
 
 
 class StageSlot(Graphs, Generic[_Stage]):
@@ -40,7 +41,7 @@ class StageSlot(Graphs, Generic[_Stage]):
     Attributes
     ----------
     outbox
-        The letters of the transaction last concluded, each with its receiver's partition.
+        The parcels of the transaction last concluded, each with its receiver's partition.
     """
 
     def __init__(
@@ -66,15 +67,15 @@ class StageSlot(Graphs, Generic[_Stage]):
 
     def take(self, events: pl.DataFrame) -> Taken:
         """Take letters, and do what they allow."""
-        for piece in events["letter"].to_list():
-            self._stage.mail.receive(piece)
+        for parcel in events.get_column("letter").to_list():
+            self._stage.mail.receive(parcel)
         with _WORKING:
             self._stage.work()
-        return _nothing()
+        return _NOTHING
 
     def conclude(self, at: float, *, idle: bool) -> list[Alert]:
         alerts = super().conclude(at, idle=idle)
-        self.outbox, self._stage.mail.outbox = self._stage.mail.outbox, []
+        self.outbox = self._stage.mail.collect()
         return alerts
 
     def totals(self) -> Totals:
@@ -97,13 +98,18 @@ class RouterSlot(StageSlot[Router]):
         self._held: list[pl.DataFrame] = []
         self._events = 0
 
+    @property
+    def wanted(self) -> int:
+        """How many more edges would best complete the transaction."""
+        return self._stage.best_block - sum(map(len, self._held))
+
     def take(self, events: pl.DataFrame) -> Taken:
         """Hold the edges. An event counts as scored once the judge has scored them."""
         taken = Graphs.take(self, events)
         if taken.edges.is_empty():
             return taken
         self._events += taken.scored
-        return _nothing()._replace(duplicates=taken.duplicates)
+        return _NOTHING._replace(duplicates=taken.duplicates)
 
     def process(self, edges: pl.DataFrame) -> Results:
         self._held += [edges] * bool(len(edges))
@@ -146,7 +152,7 @@ class JudgeSlot(StageSlot[Judge]):
         super().take(events)
         judge = self._stage
         if not judge.gathered:
-            return _nothing()
+            return _NOTHING
         letters, judge.gathered = [judge.mail.take(Kind.CARGO, n) for n in judge.gathered], []
         runs = [pl.read_ipc_stream(each[_COUNT_BYTES:].tobytes()) for each in letters]
         # A run's evidence goes by its own attributes, which the next run's need not be.
@@ -184,7 +190,3 @@ def carry(slots: Sequence[StageSlot[Any]], at: float) -> None:
         for partition, own in letters.items():
             slots[partition + 1].take(pl.Series("letter", own, pl.Object).to_frame())
         is_busy = bool(letters)
-
-
-def _nothing() -> Taken:
-    return Taken(pl.DataFrame(), Results.joined([]), 0, 0)

@@ -85,9 +85,8 @@ def test_scores_depend_on_no_cut_no_order_of_delivery_and_no_restart():
             stages[at].work()
         if at == 3:
             scores.append(stages[at].score_and_learn(edges[: stages[at].waiting]))
-        for to, piece in stages[at].mail.outbox:
-            wires[at, to].append(piece)
-        stages[at].mail.outbox.clear()
+        for to, parcel in stages[at].mail.collect():
+            wires[at, to].append(parcel)
         if rng.random() < 0.02:
             stages[at] = restored(stages[at], builders[at])
     assert np.array_equal(np.concatenate(scores), np.concatenate(expected))
@@ -127,13 +126,18 @@ def test_no_stage_keeps_a_key_past_the_age_limit():
     assert (known(), pipeline.status().nodes) == (0, 0)
 
 
-def test_a_long_letter_goes_in_pieces_that_kafka_takes():
+def test_letters_go_in_few_parcels_that_kafka_takes():
     sender, receiver, body = Mail(1), Mail(0), np.arange(300_000)
     sender.post(0, Kind.NODES, 7, body)
-    for _, piece in sender.outbox:
-        assert len(piece) < 10**6
+    sender.post(2, Kind.TALLY, 7, b"another's")
+    sender.post(0, Kind.TALLY, 7, b"")
+    parcels = sender.collect()
+    assert [to for to, _ in parcels] == [0, 0, 0, 2]
+    for _, parcel in parcels[:3]:
+        assert len(parcel) < 10**6
         assert not receiver.has(Kind.NODES, 7)
-        receiver.receive(piece)
+        receiver.receive(parcel)
         receiver.load_state_dict(receiver.state_dict())
     assert receiver.has(Kind.NODES, 7)
+    assert receiver.has(Kind.TALLY, 7)
     assert np.array_equal(receiver.take(Kind.NODES, 7, np.int64), body)

@@ -109,7 +109,7 @@ class ConfluentClient(Client):
         with self._trying(f"delete the topic {topic}", Right("Delete", "topic", topic)):
             _failed_with(deleted[topic], KafkaError.UNKNOWN_TOPIC_OR_PART)
 
-    def offsets(self, topic: str, partitions: Collection[int], mark: Mark) -> Offsets:
+    def _offsets(self, topic: str, partitions: Collection[int], mark: Mark) -> Offsets:
         if isinstance(mark, int):
             where = OffsetSpec.for_timestamp(mark)
         else:

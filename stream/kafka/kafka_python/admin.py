@@ -98,7 +98,7 @@ class KafkaPythonClient(Client):
         ):
             self._admin.delete_topics([topic])
 
-    def offsets(self, topic: str, partitions: Collection[int], mark: Mark) -> Offsets:
+    def _offsets(self, topic: str, partitions: Collection[int], mark: Mark) -> Offsets:
         ends = OffsetSpec.EARLIEST if mark == "first" else OffsetSpec.LATEST
         where = mark if isinstance(mark, int) else ends
         isolation = IsolationLevel["READ_UNCOMMITTED" if mark == "written" else "READ_COMMITTED"]
