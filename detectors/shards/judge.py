@@ -63,10 +63,15 @@ class Judge(Stage):
         """How many edges it has the scores of, and has not been asked about."""
         return len(self._scores)
 
+    @property
+    def is_kept_waiting(self) -> bool:
+        """Whether the router has sent a run that the shards have not yet scored."""
+        return self.mail.has(Kind.RUN, self._runs)
+
     def work(self) -> None:
         mail = self.mail
-        while mail.has(Kind.RUN, number := self._runs):
-            run = self._run(number)
+        while self.is_kept_waiting:
+            run = self._run(number := self._runs)
             awaited = {  # scores are sent before their evidence, and pairs before nodes
                 Kind.EVIDENCE: run.scorers,
                 Kind.TALLY: self._shards * run.closes,

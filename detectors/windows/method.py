@@ -1,6 +1,5 @@
 """A window method as a network, and the one driver that trains and reads all of them."""
 
-import ctypes
 from abc import ABC, abstractmethod
 from dataclasses import replace
 from typing import ClassVar
@@ -12,6 +11,7 @@ from torch import Tensor, nn
 from detectors.compiled import Doubles, Flags
 from detectors.contract import Options, Status
 from detectors.entry import Flagged
+from detectors.heap import give_back
 from detectors.labels.archive import Archive
 from detectors.labels.labels import Labels
 from detectors.learning.learner import Learner, repeatable, seeded
@@ -22,7 +22,6 @@ from detectors.windows.window import Window
 Rng = np.random.Generator
 
 _LARGE_NODES = 50_000
-_give_back = getattr(ctypes.CDLL(None), "malloc_trim", lambda _: 0)
 
 
 class Method(nn.Module, ABC):
@@ -170,7 +169,7 @@ class Trainer(WindowDetector):
 def _make_room(window: Window) -> None:
     """glibc is slow to reuse what torch frees, so steps on a large window would swell the heap."""
     if window.num_nodes > _LARGE_NODES:
-        _give_back(0)
+        give_back()
 
 
 def relative(scores: Doubles) -> Doubles:

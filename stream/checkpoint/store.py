@@ -103,6 +103,10 @@ class Store:
         with self._trying("read"):
             return int(self._fs.size(f"{self._root}/{path}"))
 
+    def newest_bytes(self, binding: str, slot: int) -> int:
+        """The size of a slot's newest checkpoint, or 0 if it has none."""
+        return sum(map(self.size, self.checkpoints(binding, slot)[:1]))
+
     @contextmanager
     def writing(self, path: str) -> Iterator[IO[bytes]]:
         """Give a private local file, which takes the path only if all goes well."""

@@ -20,8 +20,9 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from stream.errors import UnreachableError
+from stream.errors import ClusterError
 from stream.kafka.cluster import Cluster
+from stream.kafka.rights import DeniedError
 
 Offsets = dict[int, int]
 """For each partition, or each lane of several topics, the offset of the next record."""
@@ -222,8 +223,8 @@ class Client(ABC):
         while True:
             try:
                 return self._offsets(topic, partitions, mark)
-            except UnreachableError:
-                if time.monotonic() > deadline:
+            except ClusterError as error:
+                if isinstance(error, DeniedError) or time.monotonic() > deadline:
                     raise
             time.sleep(_RETRY_S)
 

@@ -118,6 +118,11 @@ class Graphs:
                 models.restore(pipeline, settings, settings.model)
             self._share_out()
 
+    @property
+    def edges(self) -> int:
+        """How many edges, and node records, have passed here."""
+        return self._roster.edges
+
     def set_limits(self, limits: Limits) -> list[Alert]:
         """Go on under other limits. Gives the closing alerts of any graphs that no longer fit."""
         if limits == self._limits:

@@ -143,13 +143,13 @@ class Owner:
     def _replay(self) -> Offsets:
         """Repeat the journal. Gives where partitions begin whose earlier records have gone."""
         service, slot = self._service, self._slot
-        began, edges_replayed = time.monotonic(), 0
+        began, before = time.monotonic(), self._graphs.edges
         unsure, tally = service.unsure.pop(slot, (None, None))
         reader: Reader | None = None
         with ExitStack() as stack:
             for place in self._journal.after(self._place):
-                self.unready, entry = f"replaying: {edges_replayed:,} edges so far", place.entry
-                events = None
+                self.unready = f"replaying: {self._graphs.edges - before:,} edges so far"
+                entry, events = place.entry, None
                 if not service.routes(slot):
                     if not reader or entry.start or entry.mappings != reader.mappings:
                         stack.close()
@@ -162,7 +162,7 @@ class Owner:
                     return {}
                 self._graphs.set_limits(entry.limits)
                 if events is not None:
-                    edges_replayed += len(self._graphs.take(events).edges)
+                    self._graphs.take(events)
                 repeat(entry.labels, self._graphs)
                 self._graphs.conclude(entry.at, idle=entry.idle)
                 self._place = place
@@ -173,7 +173,7 @@ class Owner:
         if self._place.entry.number:
             _log.info(
                 "Restored %s in %.1f s, and replayed %s edges in %.1f s",
-                *(self._name, self._restore_s, f"{edges_replayed:,}", replay_s),
+                *(self._name, self._restore_s, f"{self._graphs.edges - before:,}", replay_s),
             )
         return reader.kept_from if reader else {}
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from detectors.alerts.alert import Profile
 from detectors.graph.batch import EdgeBatch
+from detectors.heap import give_back
 from detectors.labels.query import Query
 from stream.checkpoint.journal import Entry
 from stream.checkpoint.store import Store
@@ -30,6 +31,7 @@ from stream.service.sinks import outputs
 from stream.service.slots import Service
 from stream.settings import Settings
 from stream.settings.values import size_bytes
+from stream.shards.room import crowding
 from stream.triage.desk import Desk
 
 _log = logging.getLogger(__name__)
@@ -65,7 +67,8 @@ class Worker:
         self._owners: dict[int, tuple[Owner, Future[None]]] = {}
         self._pool = ThreadPoolExecutor(binding.slots, "owner")
         self._announced: set[int] | None = None
-        self._looked_at = -math.inf
+        self._crowded: set[int] | None = None
+        self._crowding, self._looked_at = "", -math.inf
         _rehearse(settings)
         # The stages import torch, which a sketch is spared.
         self._new_owner = resolve_name(_STAGE_OWNER) if settings.shards else Owner
@@ -107,7 +110,7 @@ class Worker:
                             raise
                 self._service.metrics.recoveries.inc()
                 self._await_kafka(stop)
-                gc.collect()  # the error's frames hold the old state
+                _let_go()  # the error's frames held the old state
         _log.info("Stopped. The next start goes on from the last commit")
 
     def _take_part(self, stop: Event) -> None:
@@ -122,7 +125,8 @@ class Worker:
                         stop.wait(_POLL_S)
                         continue
                     held = member.poll(_POLL_S)
-                    self._reap()
+                    if self._reap():
+                        _let_go()
                     if held is not None:
                         self._own(held & slots)
                     elif self._announced is not None:
@@ -145,6 +149,8 @@ class Worker:
                 self._owners.clear()
 
     def _own(self, slots: set[int]) -> None:
+        if self._settings.shards and slots - self._owners.keys() and self._is_crowded(slots):
+            return
         for slot in slots - self._owners.keys():
             owner = self._new_owner(self._service, slot, self._desk.mute)
             self._owners[slot] = owner, self._pool.submit(owner.run)
@@ -158,6 +164,17 @@ class Worker:
                 _log.info("Scoring, as the owner of slots %s", ", ".join(map(str, sorted(slots))))
             else:
                 _log.info("Scoring. Alerts go to %s", self._topics.alerts.name)
+
+    def _is_crowded(self, slots: set[int]) -> bool:
+        """Shards may hold more than any one worker can. A worker with too many takes no more."""
+        if slots != self._crowded:
+            if not (reason := crowding(self._service.store, self._service.binding.id, slots)):
+                self._crowded = None
+                return False
+            self._crowded, self._crowding = slots, reason
+            _log.warning("Not restoring, but %s", reason)
+        self._announced, self._endpoints.unready = None, self._crowding
+        return True
 
     def _profile(self, node: str, graph: str | None) -> Profile | None:
         found = (owner.profile(node, graph) for owner, _ in self._owners.copy().values())
@@ -185,16 +202,18 @@ class Worker:
         for owner, _ in self._owners.values():
             owner.stop.set()
 
-    def _reap(self) -> None:
-        for slot, (owner, job) in list(self._owners.items()):
-            if job.done():
-                del self._owners[slot]
-                try:
-                    job.result()
-                except (ClusterError, StateError) as error:
-                    if not owner.stop.is_set():
-                        raise
-                    _log.warning("Slot %d went to another worker unfinished: %s", slot, error)
+    def _reap(self) -> bool:
+        """Drop the owners that have ended, and say whether there were any."""
+        ended = [slot for slot, (_, job) in self._owners.items() if job.done()]
+        for slot in ended:
+            owner, job = self._owners.pop(slot)
+            try:
+                job.result()
+            except (ClusterError, StateError) as error:
+                if not owner.stop.is_set():
+                    raise
+                _log.warning("Slot %d went to another worker unfinished: %s", slot, error)
+        return bool(ended)
 
     def _look_around(self) -> None:
         """An owner notices when Kafka goes. A worker that has none must ask."""
@@ -253,6 +272,12 @@ class Worker:
 
     def _last(self, slot: int) -> Entry:
         return (self._service.journal(slot).last() or self._service.start(slot)).entry
+
+
+def _let_go() -> None:
+    """A worker that has lost slots should shrink by their state."""
+    gc.collect()
+    give_back()
 
 
 def _probes(desk: Desk, endpoints: Endpoints) -> Probes:

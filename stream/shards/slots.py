@@ -4,6 +4,7 @@ What a slot holds follows from its input alone, as that of any other does. So it
 and replayed in the same way, and a replay only has to throw its letters away.
 """
 
+import struct
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -18,7 +19,7 @@ from detectors.pipeline import Pipeline, Results
 from detectors.shards import Judge, Router, Routing, Shard, Stage
 from detectors.shards.mail import Kind
 from detectors.state import State
-from stream.ingest.edges import as_arrow, joined
+from stream.ingest.edges import PLACE, as_arrow, joined
 from stream.kafka.client import Offsets
 from stream.kafka.lanes import Lanes
 from stream.runtime.graphs import Graphs, Taken
@@ -28,7 +29,8 @@ from stream.settings import Settings
 
 _Stage = TypeVar("_Stage", bound=Stage)
 _WARM_EDGES = 10_000  # by when the judge is sure to be warm
-_COUNT_BYTES = 8  # before the edges, for how many events end among them
+# Before a run's edges: how many events to count with them, and whether their last one goes on.
+_LABEL = struct.Struct("<q?")
 # Slots are threads. Learning changes a setting of torch that they share, and they would only
 # take turns at Python's lock, which costs more than waiting here.
 _WORKING = Lock()
@@ -57,7 +59,6 @@ class StageSlot(Graphs, Generic[_Stage]):
 
     @property
     def edges(self) -> int:
-        """How many edges have passed here."""
         return self._stage.edges
 
     @property
@@ -118,12 +119,14 @@ class RouterSlot(StageSlot[Router]):
     def conclude(self, at: float, *, idle: bool) -> list[Alert]:
         if self._held:
             super().process(edges := joined(self._held).drop("read_at", strict=False))
-            mail, start = self._stage.mail, 0
+            mail, start, places = self._stage.mail, 0, edges.select(PLACE)
             routed, mail.outbox = mail.outbox, []  # the judge must have the edges before their run
             for number, count in self._stage.sent:
                 run, start = edges.slice(start, count), start + count
-                events = (self._events * (start == len(edges))).to_bytes(_COUNT_BYTES)
-                mail.post(self._stage.judge, Kind.CARGO, number, events + as_arrow(run))
+                is_last = start == len(edges)
+                is_cut = not is_last and places.row(start - 1) == places.row(start)
+                label = _LABEL.pack(self._events * is_last, is_cut)
+                mail.post(self._stage.judge, Kind.CARGO, number, label + as_arrow(run))
             mail.outbox += routed
             self._held, self._events, self._stage.sent = [], 0, []
         return super().conclude(at, idle=idle)
@@ -138,7 +141,7 @@ class JudgeSlot(StageSlot[Judge]):
     Attributes
     ----------
     reached
-        For each lane of the input that it has met, the offset after the last event judged.
+        For each lane of the input that it has met, the first event not yet wholly judged.
     """
 
     def __init__(
@@ -154,13 +157,18 @@ class JudgeSlot(StageSlot[Judge]):
         if not judge.gathered:
             return _NOTHING
         letters, judge.gathered = [judge.mail.take(Kind.CARGO, n) for n in judge.gathered], []
-        runs = [pl.read_ipc_stream(each[_COUNT_BYTES:].tobytes()) for each in letters]
+        runs = [pl.read_ipc_stream(each[_LABEL.size :].tobytes()) for each in letters]
         # A run's evidence goes by its own attributes, which the next run's need not be.
         edges, results = joined(runs), Results.joined([self.process(run) for run in runs])
-        scored = sum(int.from_bytes(each[:_COUNT_BYTES].tobytes()) for each in letters)
+        counts, cuts = zip(*(_LABEL.unpack_from(each.data) for each in letters), strict=True)
         reached = edges.group_by("topic", "partition").agg(pl.max("offset") + 1).rows()
+        reached += edges.select(PLACE).tail(int(cuts[-1])).rows()
         self.reached |= {self._lanes.lane(topic, each): at for topic, each, at in reached}
-        return Taken(edges, results, scored, 0)
+        return Taken(edges, results, sum(counts), 0)
+
+    def is_due(self, now: float) -> bool:
+        """Silence from a slow or absent shard is no silence of the stream, and ends no incident."""
+        return not self._stage.is_kept_waiting and super().is_due(now)
 
     def totals(self) -> Totals:
         return Graphs.totals(self)

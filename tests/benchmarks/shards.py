@@ -1,6 +1,6 @@
 """What sharding costs: CPU and memory against one worker, the skew of a hub, and latency.
 
-    python -m tests.benchmarks.shards [--only cost skew latency] [--client NAME] [--young]
+    python -m tests.benchmarks.shards [--only cost inside skew latency] [--client NAME] [--young]
 
 It starts its own Apache Kafka, or uses the one in TEST_KAFKA_BOOTSTRAP, and needs 8 GB of memory.
 Snapshots have the size that they grow to, unless --young lets them grow from the start.
@@ -23,12 +23,15 @@ from detectors.contract import Options
 from detectors.graph.snapshots import MAX_EVENTS, SIZES
 from detectors.shards import ShardedGraph
 from stream.runtime.outputs import json_records
+from stream.runtime.setup import build_pipeline
+from stream.settings import Settings
 from tests.benchmarks import streams
 from tests.benchmarks.service import CPU, watch_alerts
 from tests.support.broker import serving
 from tests.support.cluster import Kafka
 from tests.support.commands import service, until
 from tests.support.faults import CLIENTS
+from tests.support.streams import batch
 
 WARM_EVENTS, TIMED_EVENTS = 1_000_000, 2_000_000
 HUB_SHARE, HUB_EVENTS = 0.3, 800_000
@@ -87,13 +90,28 @@ def cost(bootstrap, arguments):
             owned = [["0", *re.findall("owner of slots (.*)", each.log())][-1] for each in group]
         alone = alone or cpu_us.sum()
         print(
-            f"{shards} shards on {count} workers: {cpu_us.sum():.1f} us of CPU an event, "
+            f"{shards} shards on {count} workers: {cpu_us.sum():.2f} us of CPU an event, "
             f"{cpu_us.sum() / alone:.2f} times the first; {rate:,.0f} events a second. "
             f"The first million took {(warm - started).sum():.1f} CPU-seconds"
         )
         for slots, *figures in sorted(zip(owned, cpu_us, state / 1e6, resident / 1e6, strict=True)):
             line = "  slots {:12}{:5.2f} us, {:4.0f} MB of state, {:4.0f} MB more resident"
             print(line.format(slots, *figures), flush=True)
+
+
+def inside(_, arguments):
+    """The same in one process, from ids to alerts, with no Kafka."""
+    edges, alone = streams.usual(WARM_EVENTS + TIMED_EVENTS), None
+    for shards, _ in arguments.groups:
+        size = None if arguments.young else grown(shards)
+        pipeline = build_pipeline(Settings(shards=shards, snapshot_events=size))
+        pipeline.process(batch(edges[:WARM_EVENTS]))
+        began = time.process_time()
+        for part in edges[WARM_EVENTS:].iter_slices(MAX_EVENTS):
+            pipeline.process(batch(part))
+        cpu_us = 1e6 * (time.process_time() - began) / TIMED_EVENTS
+        alone = alone or cpu_us
+        print(f"{shards} shards in process: {cpu_us:.2f} us, {cpu_us / alone:.2f} times the first")
 
 
 def skew(_, arguments):
@@ -185,7 +203,7 @@ def latency(bootstrap, arguments):
 
 
 def main():
-    parts = {each.__name__: each for each in (cost, skew, latency)}
+    parts = {each.__name__: each for each in (cost, inside, skew, latency)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--client", choices=CLIENTS, default="confluent")

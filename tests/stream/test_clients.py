@@ -3,6 +3,7 @@
 import time
 from contextlib import ExitStack, closing
 from functools import partial
+from threading import Timer
 
 import pytest
 from confluent_kafka.admin import ConfigResource
@@ -40,6 +41,14 @@ def test_a_topic_is_made_only_on_request_and_both_clients_know_it_by_one_id(kafk
     assert answer.result()["retention.ms"].value == "30000"
     Topic(kafka.input, 30).delete(client)
     assert client.describe(kafka.input) is None
+
+
+def test_offsets_wait_for_a_partition_that_has_no_leader_yet(kafka, client):
+    """As when another worker is making the topic."""
+    making = Timer(0.3, kafka.create)
+    making.start()
+    assert client.offsets(kafka.input, [0], "end") == {0: 0}
+    making.join()
 
 
 def test_keys_go_where_the_java_client_sends_them(kafka, client):

@@ -8,13 +8,14 @@ import polars as pl
 import pytest
 
 from detectors import Limits
+from detectors.alerts.suspects import QUIET_S
 from stream.errors import SettingsError, StateError
 from stream.runtime.setup import open_client
 from stream.service import upkeep
 from stream.settings import Settings
 from stream.shards.slots import stage_slot
 from tests.support.cluster import RESULTS
-from tests.support.commands import service
+from tests.support.shards import survive
 from tests.support.streams import records, traffic
 from tests.support.workers import settings_of, work, working
 
@@ -22,6 +23,7 @@ EDGES = traffic(8000, 1)
 VALUES, KEYS = records(EDGES)
 MODEL = {"detector": "oddgraph", "snapshot_events": 1500, "shards": 3}
 FLAGS = ["--snapshot-events", 1500, "--shards", 3]
+ROW = pl.int_range(pl.len())
 
 
 def send(kafka, start, stop=None):
@@ -45,19 +47,25 @@ def test_the_service_gives_what_the_file_gives_across_a_restart(kafka, command, 
             work(kafka, **MODEL | {"shards": shards})
 
 
-def test_shards_follow_their_state_when_a_worker_joins_and_another_is_killed(fast_kafka):
+@pytest.mark.long
+def test_three_workers_survive_a_kill_a_freeze_a_join_and_a_broker_restart(own_broker):
+    assert all(survive(own_broker, "confluent", traffic(4000, 4), kills=1, per_s=1200))
+
+
+def test_a_worker_waits_for_others_if_its_slots_would_not_fit(fast_kafka, monkeypatch):
     kafka = fast_kafka
-    kafka.create(partitions=3)
-    send(kafka, 0, 4000)
-    with service(*kafka.run_flags, *FLAGS, "--scores") as first:
-        first.wait_for(4000)
-        with working(kafka, **MODEL) as second:
-            second.until(lambda: second.metric("slots") >= 2 and second.metric("ready"))
-            send(kafka, 4000, 10_000)
-            second.until(lambda: sum(kafka.committed().values()) > 4000)
-            first.kill()
-            send(kafka, 10_000)
-            second.until(lambda: len(kafka.values("scores")) == len(EDGES))
+    kafka.create()
+    send(kafka, 0, 3000)
+    work(kafka, **MODEL)
+    folders = kafka.checkpoints()[0].parents[1].glob("slot-*")
+    stored = sum(max(each.iterdir()).stat().st_size for each in folders)
+    monkeypatch.setattr("stream.shards.room.room_bytes", lambda: stored - 1)
+    send(kafka, 3000)
+    with working(kafka, **MODEL) as first:
+        first.until(lambda: "waiting for more workers: its 5 slots" in first.endpoints.unready)
+        assert not first.metric("slots")
+        with working(kafka, **MODEL):
+            first.until(lambda: len(kafka.values("scores")) == len(EDGES))
     assert all(kafka.audit(**MODEL))
 
 
@@ -91,37 +99,69 @@ def test_a_slow_shard_holds_the_router_back_and_a_rebuild_loses_nothing(fast_kaf
     assert len(scores) == len(scores.unique(["partition", "offset"])) == len(EDGES)
 
 
+class Slots(list):
+    """Every slot, with letters that move only when they are told to."""
+
+    def __init__(self):
+        settings, untaught = Settings(input=("events",), **MODEL), Limits(learning_share=1e-6)
+        super().__init__(stage_slot(settings, at, untaught, None, None) for at in range(5))
+        self.inboxes = defaultdict(list)
+
+    def route(self, edges):
+        self[0].take(edges.with_columns(topic=pl.lit("events"), partition=0))
+        self._conclude(0)
+
+    def deliver(self, at):
+        taken = self[at].take(pl.Series("letter", self.inboxes.pop(at), pl.Object).to_frame())
+        self._conclude(at)
+        return taken
+
+    def settle(self, *, but):
+        while waiting := self.inboxes.keys() - but:
+            self.deliver(min(waiting))
+
+    def _conclude(self, at):
+        self[at].conclude(1, idle=False)
+        for partition, letter in self[at].outbox:
+            self.inboxes[partition + 1].append(letter)
+
+
 def test_blocks_with_other_attributes_keep_their_own_reasons():
-    settings = Settings(input=("events",), **MODEL)
-    slots = [stage_slot(settings, at, Limits(learning_share=1e-6), None, None) for at in range(5)]
-    row = pl.int_range(pl.len())
-    edges = traffic(8000, 0).with_columns(topic=pl.lit("events"), partition=0, offset=row)
-    is_odd = row >= 7960
-    edges = edges.with_columns(
+    slots, is_odd = Slots(), ROW >= 7960
+    edges = traffic(8000, 0).with_columns(
         pl.when(is_odd).then(pl.lit("thief")).otherwise("src").alias("src"),
-        pl.when(is_odd).then(10.0 ** (row - 7950)).otherwise(20 + row % 5).alias("attr:size"),
+        pl.when(is_odd).then(10.0 ** (ROW - 7950)).otherwise(20 + ROW % 5).alias("attr:size"),
+        offset=ROW,
     )
-    inboxes = defaultdict(list)
-
-    def conclude(slot):
-        slot.conclude(1, idle=False)
-        for partition, letter in slot.outbox:
-            inboxes[partition + 1].append(letter)
-
-    def deliver(at):
-        return slots[at].take(pl.Series("letter", inboxes.pop(at), pl.Object).to_frame())
-
-    for block in (edges[:100].with_columns(pl.lit(1).alias("attr:port")), edges[100:]):
-        slots[0].take(block)
-        conclude(slots[0])
-    while waiting := inboxes.keys() - {4}:
-        deliver(at := min(waiting))
-        conclude(slots[at])
-    taken = deliver(4)
+    slots.route(edges[:100].with_columns(pl.lit(1).alias("attr:port")))
+    slots.route(edges[100:])
+    slots.settle(but={4})
+    taken = slots.deliver(4)
     said = [reason.text for alert in taken.results.alerts for reason in alert.reasons]
     assert taken.scored == len(taken.edges) == 8000
     assert any(text.startswith("size was") for text in said)
     assert not any("port" in text for text in said)
+
+
+def test_waiting_for_a_shard_is_not_taken_for_a_silent_stream():
+    slots, edges = Slots(), traffic(8000, 1).with_columns(offset=ROW)
+    slots.route(edges[:8500])
+    slots.settle(but=set())
+    assert slots[4].is_due(1 + QUIET_S)
+    slots.route(edges[8500:])
+    slots.settle(but={2})
+    assert not slots[4].is_due(1 + QUIET_S)
+
+
+def test_an_event_whose_edges_are_only_partly_judged_is_not_passed():
+    slots = Slots()
+    slots.route(traffic(1505, 0).with_columns(offset=ROW // 7))  # a snapshot ends in event 214
+    while not slots[4].edges:
+        for at in sorted(slots.inboxes):
+            slots.deliver(at)
+    assert (slots[4].edges, slots[4].reached) == (1500, {0: 214})
+    slots.settle(but=set())
+    assert (slots[4].edges, slots[4].reached) == (1505, {0: 215})
 
 
 def test_a_lost_letter_stops_the_worker(fast_kafka):
