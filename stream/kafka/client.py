@@ -20,9 +20,8 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from stream.errors import ClusterError
+from stream.errors import UnreachableError
 from stream.kafka.cluster import Cluster
-from stream.kafka.rights import DeniedError
 
 Offsets = dict[int, int]
 """For each partition, or each lane of several topics, the offset of the next record."""
@@ -223,8 +222,8 @@ class Client(ABC):
         while True:
             try:
                 return self._offsets(topic, partitions, mark)
-            except ClusterError as error:
-                if isinstance(error, DeniedError) or time.monotonic() > deadline:
+            except UnreachableError:
+                if time.monotonic() > deadline:
                     raise
             time.sleep(_RETRY_S)
 

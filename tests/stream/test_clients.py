@@ -3,7 +3,6 @@
 import time
 from contextlib import ExitStack, closing
 from functools import partial
-from threading import Timer
 
 import pytest
 from confluent_kafka.admin import ConfigResource
@@ -45,10 +44,9 @@ def test_a_topic_is_made_only_on_request_and_both_clients_know_it_by_one_id(kafk
 
 def test_offsets_wait_for_a_partition_that_has_no_leader_yet(kafka, client):
     """As when another worker is making the topic."""
-    making = Timer(0.3, kafka.create)
-    making.start()
-    assert client.offsets(kafka.input, [0], "end") == {0: 0}
-    making.join()
+    kafka.client.create_topic(kafka.input, {}, 30)
+    partitions = until(lambda: client.partitions(kafka.input))
+    assert client.offsets(kafka.input, partitions, "end") == dict.fromkeys(range(30), 0)
 
 
 def test_keys_go_where_the_java_client_sends_them(kafka, client):
