@@ -119,6 +119,7 @@ class RouterSlot(StageSlot[Router]):
     def conclude(self, at: float, *, idle: bool) -> list[Alert]:
         if self._held:
             super().process(edges := joined(self._held).drop("read_at", strict=False))
+            edges = edges.cast({"topic": pl.Enum(self._settings.topics)})  # a quarter of the bytes
             mail, start, places = self._stage.mail, 0, edges.select(PLACE)
             routed, mail.outbox = mail.outbox, []  # the judge must have the edges before their run
             for number, count in self._stage.sent:
@@ -159,7 +160,8 @@ class JudgeSlot(StageSlot[Judge]):
         letters, judge.gathered = [judge.mail.take(Kind.CARGO, n) for n in judge.gathered], []
         runs = [pl.read_ipc_stream(each[_LABEL.size :].tobytes()) for each in letters]
         # A run's evidence goes by its own attributes, which the next run's need not be.
-        edges, results = joined(runs), Results.joined([self.process(run) for run in runs])
+        results = Results.joined([self.process(run.cast({"topic": str})) for run in runs])
+        edges = joined(runs)
         counts, cuts = zip(*(_LABEL.unpack_from(each.data) for each in letters), strict=True)
         reached = edges.group_by("topic", "partition").agg(pl.max("offset") + 1).rows()
         reached += edges.select(PLACE).tail(int(cuts[-1])).rows()

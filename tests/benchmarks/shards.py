@@ -18,20 +18,20 @@ import numpy as np
 import polars as pl
 from confluent_kafka import Producer
 
-from detectors import EdgeBatch, Pipeline
+from detectors import EdgeBatch, Limits, Pipeline
 from detectors.contract import Options
 from detectors.graph.snapshots import MAX_EVENTS, SIZES
 from detectors.shards import ShardedGraph
+from stream.runtime.graphs import Graphs
 from stream.runtime.outputs import json_records
-from stream.runtime.setup import build_pipeline
 from stream.settings import Settings
+from stream.shards.slots import carry, stage_slot
 from tests.benchmarks import streams
 from tests.benchmarks.service import CPU, watch_alerts
 from tests.support.broker import serving
 from tests.support.cluster import Kafka
 from tests.support.commands import service, until
 from tests.support.faults import CLIENTS
-from tests.support.streams import batch
 
 WARM_EVENTS, TIMED_EVENTS = 1_000_000, 2_000_000
 HUB_SHARE, HUB_EVENTS = 0.3, 800_000
@@ -100,18 +100,27 @@ def cost(bootstrap, arguments):
 
 
 def inside(_, arguments):
-    """The same in one process, from ids to alerts, with no Kafka."""
+    """The same slots in one process, from decoded events to alerts, with no Kafka."""
     edges, alone = streams.usual(WARM_EVENTS + TIMED_EVENTS), None
+    edges = edges.with_columns(topic=pl.lit("events"), partition=0, offset=pl.int_range(pl.len()))
     for shards, _ in arguments.groups:
         size = None if arguments.young else grown(shards)
-        pipeline = build_pipeline(Settings(shards=shards, snapshot_events=size))
-        pipeline.process(batch(edges[:WARM_EVENTS]))
-        began = time.process_time()
-        for part in edges[WARM_EVENTS:].iter_slices(MAX_EVENTS):
-            pipeline.process(batch(part))
-        cpu_us = 1e6 * (time.process_time() - began) / TIMED_EVENTS
-        alone = alone or cpu_us
-        print(f"{shards} shards in process: {cpu_us:.2f} us, {cpu_us / alone:.2f} times the first")
+        settings = Settings(input=("events",), shards=shards, snapshot_events=size)
+        stages = [
+            stage_slot(settings, at, Limits(), None, None) for at in range(shards + 2) if shards > 1
+        ]
+        first, spent = stages[0] if stages else Graphs(settings, Limits()), []
+        for part in (edges[:WARM_EVENTS], edges[WARM_EVENTS:]):
+            began = time.process_time()
+            for block in part.iter_slices(MAX_EVENTS // grown(shards) * grown(shards)):
+                first.take(block)
+                carry(stages, 1)
+            spent.append(time.process_time() - began)
+        alone = alone or spent[1]
+        print(
+            f"{shards} shards in one process: {1e6 * spent[1] / TIMED_EVENTS:.2f} us of CPU an "
+            f"event, {spent[1] / alone:.2f} times the first"
+        )
 
 
 def skew(_, arguments):
@@ -153,9 +162,9 @@ def timed(call, spent, key):
 
 
 def weighed(receive, spent):
-    def weighing(piece):
-        spent["bytes"] += len(piece)
-        receive(piece)
+    def weighing(parcel):
+        spent["bytes"] += len(parcel)
+        receive(parcel)
 
     return weighing
 
