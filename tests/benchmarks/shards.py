@@ -33,7 +33,7 @@ from tests.support.cluster import Kafka
 from tests.support.commands import service, until
 from tests.support.faults import CLIENTS
 
-WARM_EVENTS, TIMED_EVENTS = 1_000_000, 2_000_000
+WARM_EVENTS = TIMED_EVENTS = 2_000_000
 HUB_SHARE, HUB_EVENTS = 0.3, 800_000
 LIVE_PER_S, LIVE_S, TICK_S, SCANS_PER_S = 20_000, 30, 0.005, 5
 
@@ -92,7 +92,7 @@ def cost(bootstrap, arguments):
         print(
             f"{shards} shards on {count} workers: {cpu_us.sum():.2f} us of CPU an event, "
             f"{cpu_us.sum() / alone:.2f} times the first; {rate:,.0f} events a second. "
-            f"The first million took {(warm - started).sum():.1f} CPU-seconds"
+            f"The first {WARM_EVENTS:,} took {(warm - started).sum():.1f} CPU-seconds"
         )
         for slots, *figures in sorted(zip(owned, cpu_us, state / 1e6, resident / 1e6, strict=True)):
             line = "  slots {:12}{:5.2f} us, {:4.0f} MB of state, {:4.0f} MB more resident"
