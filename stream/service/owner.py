@@ -266,12 +266,15 @@ class Owner:
             self._open_records >= _COMMIT_RECORDS
             or self._open_bytes >= self._service.buffer_bytes(self._slot) // 8
         )
-        is_time = now - self._committed_at >= (_COMMIT_BEHIND_S if behind else _COMMIT_LIVE_S)
+        is_time = now - self._committed_at >= self._commit_every_s(behind)
         # An edge on its way to another slot may be an alert.
         is_urgent = self._sinks.tally.alerts or (self._service.routes(self._slot) and not behind)
         if is_full or is_time or is_urgent:
             self._commit()
         self._show()
+
+    def _commit_every_s(self, behind: bool) -> float:
+        return _COMMIT_BEHIND_S if behind else _COMMIT_LIVE_S
 
     def _commit(self) -> None:
         """Commit if anything has changed."""

@@ -73,6 +73,7 @@ class RouterOwner(StageOwner):
 
     _graphs: RouterSlot
     _edge_bytes = 0  # of the latest block, in which wide records take more than most
+    _before_latest = 0  # the edges that had been sent before it
 
     def _open(self, stack: ExitStack, kept_from: Offsets) -> None:
         if self._uncounted + self._graphs.edges != self._place.entry.edges:
@@ -86,7 +87,9 @@ class RouterOwner(StageOwner):
 
     def _complete(self, entry: Entry) -> Entry:
         entry = super()._complete(entry)
-        if (count := entry.edges - self._place.entry.edges) >= _TELLING_EDGES:
+        if count := entry.edges - self._place.entry.edges:
+            self._before_latest = self._place.entry.edges
+        if count >= _TELLING_EDGES:
             self._edge_bytes = sum(len(letter) for _, letter in self._graphs.outbox) // count
         return entry
 
@@ -105,6 +108,11 @@ class RouterOwner(StageOwner):
             self._judged.poll(POLL_S)
             self._reader.look_ahead_if_due()
             self._show()
+
+    def _commit_every_s(self, behind: bool) -> float:
+        """In a backlog, or with two blocks on their way, small ones would only slow the shards."""
+        is_jammed = behind or self._judged.edges < self._before_latest
+        return _COMMIT_QUIET_S if is_jammed else super()._commit_every_s(behind)
 
     def _show(self) -> None:
         """Edges that no shard has come to are as much a lag as those that are unread."""
