@@ -39,6 +39,7 @@ state:
 
 # Request settings.memory and 1 GB. The limit allows for the copy that a checkpoint may make.
 # With shards, a worker needs only the part of settings.memory for the shards that it may get.
+# One whose limit could not hold them waits, unready, for more replicas.
 resources:
   requests: {cpu: 1, memory: 3Gi}
   limits: {cpu: 2, memory: 5Gi}
