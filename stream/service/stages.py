@@ -111,8 +111,9 @@ class RouterOwner(StageOwner):
 
     def _commit_every_s(self, behind: bool) -> float:
         """In a backlog, or with two blocks on their way, small ones would only slow the shards."""
-        is_jammed = behind or self._judged.edges < self._before_latest
-        return _COMMIT_QUIET_S if is_jammed else super()._commit_every_s(behind)
+        can_fill = behind and self._reader.lag(self._reader.offsets) >= self._graphs.wanted
+        is_jammed = self._judged.edges < self._before_latest
+        return _COMMIT_QUIET_S if can_fill or is_jammed else super()._commit_every_s(behind)
 
     def _show(self) -> None:
         """Edges that no shard has come to are as much a lag as those that are unread."""
