@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from detectors.compiled import Doubles, Flags
 from detectors.contract import Options, Status
 from detectors.entry import Flagged
-from detectors.heap import give_back
+from detectors.heap import give_back, map_large_arrays
 from detectors.labels.archive import Archive
 from detectors.labels.labels import Labels
 from detectors.learning.learner import Learner, repeatable, seeded
@@ -169,6 +169,7 @@ class Trainer(WindowDetector):
 def _make_room(window: Window) -> None:
     """glibc is slow to reuse what torch frees, so steps on a large window would swell the heap."""
     if window.num_nodes > _LARGE_NODES:
+        map_large_arrays()
         give_back()
 
 

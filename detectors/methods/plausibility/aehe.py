@@ -42,7 +42,7 @@ class Aehe(Method):
 
         The first two nodes were judged when they met, so only the last is set against the others.
         """
-        codes = torch.cat([self.features(window.x), self.encoder(rows)], 1)
+        codes = torch.cat([self.features(window.x), self.encoder(rows.float())], 1)
         readiness, found = self.readiness(window.x)[:, 0], []
         for weight, places in zip(self.weight, ([1, 2], [0, 2]), strict=True):
             one, other = pairs = paths[places].clamp(min=0)
@@ -61,7 +61,7 @@ class Aehe(Method):
             rng.integers(len(rows), size=len(place))
         )
         real, fake = self(window, rows, torch.cat([paths, swapped], 1)).chunk(2)
-        rebuilt = self.decoder(self.encoder(rows := rows[paths[2]]))
+        rebuilt = self.decoder(self.encoder(rows := rows[paths[2]].float()))
         return (softplus(-real) + softplus(fake)).mean() + mse_loss(rebuilt, rows)
 
     def score(self, window: Window, rng: Rng) -> Findings:
@@ -84,5 +84,7 @@ def _paths(window: Window, last: Tensor, rng: Rng) -> tuple[Tensor, Tensor]:
 
 
 def _rows(window: Window) -> Tensor:
+    """In 16 bits, since each fold keeps its own."""
     near = propagate(adjacency(window), signs(window))
-    return torch.cat([normalize(near), normalize(propagate(adjacency(window), near))], 1) * 4
+    far = propagate(adjacency(window), near)
+    return torch.cat([normalize(each).half() * 4 for each in (near, far)], 1)
