@@ -1,6 +1,7 @@
 """One contract for both Kafka clients."""
 
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from functools import partial
 
@@ -47,6 +48,12 @@ def test_offsets_wait_for_a_partition_that_has_no_leader_yet(kafka, client):
     kafka.client.create_topic(kafka.input, {}, 30)
     partitions = until(lambda: client.partitions(kafka.input))
     assert client.offsets(kafka.input, partitions, "end") == dict.fromkeys(range(30), 0)
+
+
+def test_many_slots_may_ask_at_once(kafka, client):
+    kafka.create()
+    with ThreadPoolExecutor(20) as pool:
+        assert list(pool.map(client.partitions, [kafka.input] * 100)) == [[0]] * 100
 
 
 def test_keys_go_where_the_java_client_sends_them(kafka, client):

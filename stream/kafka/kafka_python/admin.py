@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Collection, Mapping
 from contextlib import closing, suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
@@ -41,11 +42,14 @@ from stream.kafka.lanes import Lanes
 from stream.kafka.rights import Right
 
 _PARTITION_FETCH_BYTES = 2**20
-_RETRY_S = 0.1
+_RETRY_S, _MOST_IN_FLIGHT = 0.1, 10_000
 _DESCRIBES_ANY_GROUP = 3, 9  # later requests say nothing of a group that does not exist yet
 
 
 def _admin(cluster: Cluster, **own: Any) -> Any:
+    # Every slot's thread shares it, and a request over this limit fails at once instead of waiting.
+    roomy = {**cluster.properties, "max_in_flight_requests_per_connection": _MOST_IN_FLIGHT}
+    cluster = replace(cluster, properties=roomy)
     return connect(KafkaAdminClient, cluster, request_timeout_ms=cluster.timeout_ms, **own)
 
 
