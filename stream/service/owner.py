@@ -213,7 +213,10 @@ class Owner:
 
     def _serve(self) -> None:
         self._checkpoint_if_due()  # after a replay, so that a crash loop does not lengthen it
-        self._checkpointed_at = self._started_at = time.monotonic()
+        # Slots take turns, since all their checkpoints at once would hold up alerts.
+        turn_s = self._checkpoint_every_s * self._slot / self._service.binding.slots
+        self._started_at = time.monotonic()
+        self._checkpointed_at = self._started_at - turn_s
         self._graphs.on_findings = self._sinks.findings
         self._sinks.alerts(self._graphs.set_limits(self._limits))
         self._show()
@@ -318,9 +321,12 @@ class Owner:
         waits = self._slot and is_new and not (self._settings.until_end and self.stop.is_set())
         return not waits and not self._reader.is_behind(offsets)
 
+    @property
+    def _checkpoint_every_s(self) -> float:
+        return min(self._settings.checkpoint_s, tick_s(self._limits))
+
     def _checkpoint_if_due(self) -> None:
-        every_s = min(self._settings.checkpoint_s, tick_s(self._limits))
-        is_time = time.monotonic() - self._checkpointed_at >= every_s
+        is_time = time.monotonic() - self._checkpointed_at >= self._checkpoint_every_s
         try:
             if self._writing and self._writing.done():
                 self._await_checkpoint()
