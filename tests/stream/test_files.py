@@ -174,7 +174,7 @@ ZEEK = logs.WRITERS["zeek"](logs.flows(2)).decode()
         (" \n", {}, "is empty"),
         ('[{"src": 1, "dst": 2, "time": 3}]', {}, "one object on each line"),
         (b"PAR1 and no more", {}, "cannot read"),
-        (gzip.compress(CSV.encode())[:-9], {}, "cannot read.*[Tt]runcated"),
+        (gzip.compress(CSV.encode(), mtime=0)[:-9], {}, "cannot read.*[Tt]runcated"),
         (b"PK\x03\x04", {}, "is a spreadsheet"),
         (parquet(pl.DataFrame({"src": [1.0], "dst": [1], "time": [1]})), {}, "holds Float64"),
         (ZEEK + ZEEK.replace("\tproto\t", "\tother\t"), {}, "joins Zeek logs whose fields differ"),
