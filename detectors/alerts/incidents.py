@@ -7,18 +7,10 @@ from typing import Any
 
 import msgspec
 
-from detectors.alerts.alert import (
-    Alert,
-    AlertStatus,
-    Mute,
-    Party,
-    Reason,
-    Severity,
-    Shape,
-    Standing,
-)
+from detectors.alerts.alert import Alert, AlertStatus, Mute, Party, Standing
 from detectors.alerts.budget import LEAST_EVIDENCE, OVERWHELMING, Budget
 from detectors.alerts.found import Found, Ranking
+from detectors.alerts.incident import PAIRS, SAMPLES, Incident
 from detectors.alerts.journal import Journal
 from detectors.alerts.profiles import Profiles
 from detectors.alerts.shapes import severity, shape, summarise
@@ -29,54 +21,9 @@ from detectors.graph.clock import US
 from detectors.panel import Panel
 from detectors.state import State, Stateful, packed
 
-_SAMPLES, _NODES, _REASONS = 10, 10, 5
-_PAIRS, _PROFILES = 60, 5
+_PROFILES = 5
 _ENDS, _FINDING_REPORTS = 2, 2
 _UPDATE_GROWTH, _UPDATE_S, _UPDATE_EVIDENCE = 4, 3600, OVERWHELMING / 2
-
-
-class _Incident(msgspec.Struct, kw_only=True):
-    first_time: float
-    last_time: float
-    suspects: int = 1
-    raised: int = 1
-    edges: int = 0
-    repeats: int = 0
-    hops: int = 0
-    evidence: float = 0.0
-    nodes: list[Party] = []
-    reasons: list[Reason] = []
-    samples: list[dict[str, Any]] = []
-    pairs: list[tuple[str, str]] = []
-    backfill: bool = False
-    sequence: int = 0
-    told_edges: int = 0
-    told_us: int = 0
-    told_severity: Severity = "low"
-    told_nodes: list[str] = []
-    has_news: bool = False
-    muted_edges: int = 0
-    found: tuple[Shape, str] | None = None  # its shape and summary, while it has only findings
-
-    def absorb(self, nodes: list[Party], samples: list[dict[str, Any]]) -> None:
-        latest = {(node.id, node.role): node for node in self.nodes + nodes}
-        self.nodes = sorted(latest.values(), key=lambda node: -node.edges)[:_NODES]
-        samples = self.samples + [sample for sample in samples if sample not in self.samples]
-        self.samples = sorted(samples, key=lambda sample: sample["p_value"])[:_SAMPLES]
-
-    def link(self, pairs: list[tuple[str, str]]) -> None:
-        self.pairs = list(dict.fromkeys(self.pairs + pairs))[:_PAIRS]
-
-    def explain(self, reasons: list[Reason]) -> None:
-        """Keep the latest reason of each sort for each node, and the main node's first."""
-        latest = {(each.code, each.node, each.detector): each for each in self.reasons + reasons}
-        rank = {node.id: place for place, node in reversed(list(enumerate(self.nodes)))}
-        ranked = sorted(
-            latest.values(),
-            key=lambda each: -1 if each.code == "origin" else rank.get(each.node, _NODES),
-        )
-        self.reasons = [each for each in ranked if not each.detector][:_REASONS]
-        self.reasons += [each for each in ranked if each.detector][:_REASONS]
 
 
 class _Member(msgspec.Struct, kw_only=True):
@@ -122,7 +69,7 @@ class Incidents(Stateful):
         self.profiles = Profiles()
         self.mute: Mute | None = None
         self._backfill = False
-        self._open: dict[str, _Incident] = {}
+        self._open: dict[str, Incident] = {}
         # By key, and then by the node's end or, after those two, by the detector that found it.
         self._members: dict[int, dict[int, _Member]] = {}
 
@@ -211,7 +158,7 @@ class Incidents(Stateful):
         super().load_state_dict(state)
         self._open, self._members = msgspec.json.decode(
             state["_open"].tobytes(),
-            type=tuple[dict[str, _Incident], dict[int, dict[int, _Member]]],
+            type=tuple[dict[str, Incident], dict[int, dict[int, _Member]]],
         )
 
     def _hear(self, signal: dict[str, Any]) -> Iterator[Alert]:
@@ -235,10 +182,10 @@ class Incidents(Stateful):
             edges=edges,
             peers=min(max(signal["peers"], 1), edges),
         )
-        incident.absorb([party], journal.oddest(found, _SAMPLES))
+        incident.absorb([party], journal.oddest(found, SAMPLES))
         if signal["evidence"] >= _UPDATE_EVIDENCE and party in incident.nodes:
             incident.has_news |= party.id not in incident.told_nodes
-        if (room := _PAIRS - len(incident.pairs)) and len(found):
+        if (room := PAIRS - len(incident.pairs)) and len(found):
             incident.link(journal.pairs(found, room))
         member.edges, member.evidence, member.read = edges, signal["evidence"], signal["journal"]
 
@@ -303,7 +250,7 @@ class Incidents(Stateful):
     def _begin(self, origin: str, time: float) -> str:
         origin = f"{self._name} {self._graph} {origin}"
         name = hashlib.blake2b(origin.encode(), digest_size=8).hexdigest()
-        self._open[name] = _Incident(first_time=time, last_time=time)
+        self._open[name] = Incident(first_time=time, last_time=time)
         return name
 
     def _release(self, key: int, end: int) -> None:
@@ -335,7 +282,7 @@ class Incidents(Stateful):
         if grown or is_grave or incident.has_news or now_us - incident.told_us >= _UPDATE_S * US:
             yield from self._offer(name, incident, now_us)
 
-    def _offer(self, name: str, incident: _Incident, now_us: int) -> Iterator[Alert]:
+    def _offer(self, name: str, incident: Incident, now_us: int) -> Iterator[Alert]:
         alert = self._alert(name, incident, "updated" if incident.sequence else "opened")
         if self.mute and self.mute(alert):
             incident.muted_edges = incident.edges
@@ -400,7 +347,7 @@ class Incidents(Stateful):
                     member.incident = name
 
     def _alert(
-        self, name: str, incident: _Incident, status: AlertStatus, *, into: str | None = None
+        self, name: str, incident: Incident, status: AlertStatus, *, into: str | None = None
     ) -> Alert:
         roles = {party.id: party.role for party in reversed(incident.nodes)}
         main = list(dict.fromkeys(party.id for party in incident.nodes))[:_PROFILES]
