@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from detectors.compiled import Flags, Keys
+from detectors.compiled import Flags, Ints, Keys
 from detectors.errors import InvalidEdgesError
 from detectors.graph.batch import keys_of
 
@@ -59,7 +59,11 @@ class Labels:
 
     def latest(self) -> Self:
         """Each item's last label, in order of key."""
-        return self[len(self) - 1 - np.unique(self.keys[::-1], return_index=True)[1]]
+        return self[self.latest_rows()]
+
+    def latest_rows(self) -> Ints:
+        """Where those are."""
+        return len(self) - 1 - np.unique(self.keys[::-1], return_index=True)[1]
 
     def __len__(self) -> int:
         return len(self.keys)

@@ -276,6 +276,11 @@ class Client(ABC):
         """Disconnect."""
 
 
+def has_reached(offsets: Offsets, end: Offsets) -> bool:
+    """Whether offsets are at or past an end, in every partition that it has."""
+    return all(offsets.get(each, 0) >= offset for each, offset in end.items())
+
+
 def connect(client: str, cluster: Cluster) -> Client:
     """Connect through the named client library, which is loaded only now."""
     connected: Client = resolve_name(_ADAPTERS[client])(cluster)

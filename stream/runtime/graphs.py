@@ -205,10 +205,6 @@ class Graphs:
         self._roster.concluded_at = at
         return alerts
 
-    def close_incidents(self) -> list[Alert]:
-        """Close every open incident."""
-        return [alert for each in self._pipelines.values() for alert in each.close_incidents()]
-
     def finish(self) -> list[Alert]:
         """At the end of a stream, report on its last edges, and close every incident."""
         pipelines = self._pipelines.items()

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import polars as pl
 
 from stream.checkpoint.journal import Bookmark
-from stream.kafka.client import Offsets
+from stream.kafka.client import Offsets, has_reached
 from stream.kafka.topics import OwnTopics, read_back
 from stream.labels.outcomes import report, why_unlearned
 from stream.labels.records import decoded, is_label, keyed
@@ -62,7 +62,7 @@ class Tutor:
         """Whether a commit falls short of the feedback that was there at the start."""
         owed = self._owed.offsets if self._owed.topic_id == self._topic_id else {}
         is_here = committed and committed.topic_id == self._topic_id
-        return not _has_reached(committed.offsets if committed and is_here else {}, owed)
+        return not has_reached(committed.offsets if committed and is_here else {}, owed)
 
     def look(self) -> None:
         """Note any new feedback, and what must be scored before it."""
@@ -73,10 +73,10 @@ class Tutor:
             self.read = None
         self._topic_id, read = found.id, self.read.offsets if self.read else {}
         end = client.offsets(self._topic, found.partitions, "end")
-        if slot and not _has_reached(read, end):
+        if slot and not has_reached(read, end):
             routed = (last := self._service.journal(0).last()) and last.entry.feedback
             end = routed.offsets if routed and routed.topic_id == found.id else {}
-        if not _has_reached(read, end):
+        if not has_reached(read, end):
             self._gate = _Gate(end, self._written() if self._learns else {})
 
     def is_due(self, offsets: Offsets) -> bool:
@@ -85,7 +85,7 @@ class Tutor:
             self.look()
         if time.monotonic() - self._told_at >= _REPORT_EVERY_S:
             self.report()
-        return self._gate is not None and _has_reached(offsets, self._gate.after)
+        return self._gate is not None and has_reached(offsets, self._gate.after)
 
     def teach(self, graphs: Graphs, sinks: Sinks) -> bytes:
         """Deal with some of what is due. Gives the labels, packed for :func:`repeat`."""
@@ -144,7 +144,3 @@ def repeat(packed: bytes, graphs: Graphs) -> None:
     """Teach a journal entry's labels again. The feedback topic need no longer hold them."""
     if packed:
         graphs.teach(pl.read_ipc_stream(packed))
-
-
-def _has_reached(offsets: Offsets, end: Offsets) -> bool:
-    return all(offsets.get(each, 0) >= offset for each, offset in end.items())

@@ -19,7 +19,7 @@ from stream.checkpoint.journal import Entry
 from stream.checkpoint.store import Store
 from stream.console.api import Console
 from stream.errors import ClusterError, FencedError, StateError, UnreachableError
-from stream.kafka.client import Client, Offsets
+from stream.kafka.client import Client, Offsets, has_reached
 from stream.kafka.topics import OwnTopics
 from stream.runtime.needs import tell_of_labels, tell_of_nodes
 from stream.runtime.setup import detector_options, limits, new_pipeline
@@ -268,7 +268,7 @@ class Worker:
             committed = self._owners[slot][0].committed or {}
         else:
             committed = self._last(slot).offsets
-        return all(committed.get(each, 0) >= offset for each, offset in end.items())
+        return has_reached(committed, end)
 
     def _last(self, slot: int) -> Entry:
         return (self._service.journal(slot).last() or self._service.start(slot)).entry

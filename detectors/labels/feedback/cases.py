@@ -30,7 +30,7 @@ class Cases(Stateful):
         """Join labels to their edges, and say which had any."""
         if not len(labels):
             return np.zeros(0, np.bool_)
-        last = len(labels) - 1 - np.unique(labels.keys[::-1], return_index=True)[1]
+        last = labels.latest_rows()
         y = np.where(labels.withdrawn, np.nan, labels.odd)
         arrived = np.sort(last)
         owners, edges = store.find(labels.keys[arrived])

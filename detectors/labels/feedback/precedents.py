@@ -37,8 +37,6 @@ class Precedents(Stateful):
 
     def __call__(self, ends: Records, traits: Bytes, scores: Doubles) -> Doubles:
         """Give the scores with feedback, from the edges' ends as the store has them."""
-        if not len(self):
-            return scores
         return _excused((self._rows, self._closeness, self._sieve), ends, traits, scores)
 
     def learn(self, cases: Records, agreement: Doubles, scale: Scale) -> bool:
